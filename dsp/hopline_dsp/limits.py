@@ -1,0 +1,5 @@
+"""The audio formats that every stream and file must fit."""
+
+MIN_RATE = 8000
+MAX_RATE = 192000
+MAX_CHANNELS = 16

@@ -1,0 +1,20 @@
+"""Fixtures and settings for every test."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# The same examples on every run, and no failure because the machine is busy.
+settings.register_profile("hopline", derandomize=True, deadline=None, database=None)
+settings.load_profile("hopline")
+
+
+@pytest.fixture(scope="session")
+def test_data() -> Path:
+    """The folder of reference vectors and recordings that are not part of the repository."""
+    folder = os.environ.get("HOPLINE_TEST_DATA")
+    if not folder:
+        pytest.skip("HOPLINE_TEST_DATA is not set; it names the folder of reference vectors and recordings")
+    return Path(folder)
