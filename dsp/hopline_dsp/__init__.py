@@ -1,0 +1,15 @@
+"""Hopline's signal processing: pipelines that give the same result whole, streamed or batched.
+
+>>> import numpy as np
+>>> load("denoise").process(np.zeros(16000), 16000).shape
+(16000,)
+"""
+
+from hopline_dsp.catalogue import load, load_all
+from hopline_dsp.errors import HoplineError
+from hopline_dsp.params import LIVE, Params
+from hopline_dsp.pipeline import Pipeline
+from hopline_dsp.plan import Design
+from hopline_dsp.stream import Stream
+
+__all__ = ["LIVE", "Design", "HoplineError", "Params", "Pipeline", "Stream", "load", "load_all"]

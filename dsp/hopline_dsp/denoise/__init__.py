@@ -1,0 +1,1 @@
+"""Speech denoisers that work on the short-time spectrum."""

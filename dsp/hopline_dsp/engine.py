@@ -1,0 +1,121 @@
+"""Steps many streams through their shared plan in one call."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from hopline_dsp.arrays import Floats
+from hopline_dsp.errors import InvalidAudioError, ModelError
+from hopline_dsp.packing import pack
+from hopline_dsp.params import Params
+from hopline_dsp.plan import Plan
+from hopline_dsp.stages import NOTHING, Block, join
+
+# Room for floats that hold unscaled 32-bit integers, yet small enough to square.
+_LARGEST_SAMPLE = 1e12
+
+
+class Cursor:
+    """Where one stream stands in its plan: the state of every stage, its counts, and the updates still to come."""
+
+    def __init__(self, plan: Plan, params: Params) -> None:
+        self.plan = plan
+        self.samples_in = 0
+        self.samples_out = 0
+        self.rows = plan.channels // plan.design.row_channels
+        self.layout, self.packed = pack(plan.design.stage.start(self.rows, params), self.rows)
+        self.updates: deque[tuple[int, Params]] = deque()
+
+    def schedule(self, params: Params, after: int) -> int:
+        """Change parameters at the first hop boundary from input sample `after`, and return that boundary."""
+        design = self.plan.design
+        at_sample = after + -after % design.hop
+        due = at_sample + design.update_lag
+        if self.updates and self.updates[-1][0] == due:
+            self.updates.pop()
+        self.updates.append((due, params))
+        return at_sample
+
+    def prepare(self, available: int) -> int:
+        """Apply any update that is due, and say how many of `available` samples the next step may take.
+
+        That is whole hops, up to the next update. Call it before comparing layouts, which an update may change.
+        """
+        if self.updates:
+            self._apply_updates()
+        if self.updates:
+            available = min(available, self.updates[0][0] - self.samples_in)
+        return available - available % self.plan.design.hop
+
+    def finish(self, rest: Floats) -> Floats:
+        """End the stream with its last input [channels, less than a hop], and return the tail."""
+        plan, stage = self.plan, self.plan.design.stage
+        self._apply_updates()
+        state = self.layout.unpack(self.packed.copy())
+        with _model_errors():
+            tail = stage.step(_as_rows(rest[None], plan), state) if rest.size else NOTHING
+            tail = join(tail, stage.end(state))
+        self.samples_in += rest.shape[1]
+        missing = plan.output_length(self.samples_in) - self.samples_out
+        if tail.shape[2] < missing:
+            raise ModelError(f"the pipeline ended {missing - tail.shape[2]} samples short of its input")
+        self.samples_out += missing
+        return _as_streams(tail[:, :, :missing], 1, plan)[0, ...]
+
+    def _apply_updates(self) -> None:
+        while self.updates and self.updates[0][0] <= self.samples_in:
+            state = self.layout.unpack(self.packed.copy())
+            with _model_errors():
+                self.plan.design.stage.update(state, self.updates.popleft()[1])
+            self.layout, self.packed = pack(state, self.rows)
+
+
+def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
+    """Advance streams of one plan and layout by `audio` [streams, channels, samples], and return their output.
+
+    Raises `ModelError` if any of them fails. Then none has advanced, so they can be tried again one by one.
+    """
+    first = cursors[0]
+    plan, rows = first.plan, first.rows
+    state = first.layout.unpack(np.concatenate([cursor.packed for cursor in cursors]))
+    with _model_errors():
+        output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), len(cursors), plan)
+        layout, packed = pack(state, len(cursors) * rows)
+    samples_in, samples_out = audio.shape[2], output.shape[2]
+    for cursor, own in zip(cursors, packed.reshape(len(cursors), rows, -1), strict=True):
+        # A copy, or a stream that went quiet would keep its whole last batch alive.
+        cursor.layout, cursor.packed = layout, own.copy()
+        cursor.samples_in += samples_in
+        cursor.samples_out += samples_out
+    return output
+
+
+def check_audio(audio: Floats) -> None:
+    """Raise `InvalidAudioError` for samples that would poison a stream's state."""
+    if audio.size and not (peak := np.abs(audio).max()) <= _LARGEST_SAMPLE:
+        found = f"a sample of {peak:g}" if np.isfinite(peak) else "NaN or infinity"
+        raise InvalidAudioError(f"the audio holds {found}; send finite floats with full scale at 1.0")
+
+
+def _as_rows(audio: Floats, plan: Plan) -> Block:
+    return audio.reshape(-1, plan.design.row_channels, audio.shape[2])
+
+
+def _as_streams(output: Block, streams: int, plan: Plan) -> Floats:
+    if not output.size:
+        return np.empty((streams, plan.output_channels, 0), np.float32)
+    if not np.isfinite(output).all():
+        raise ModelError("the pipeline produced NaN or infinity")
+    return output.astype(np.float32, copy=False).reshape(streams, plan.output_channels, output.shape[2])
+
+
+@contextmanager
+def _model_errors() -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(f"the pipeline raised {type(error).__name__}: {error}") from error

@@ -1,0 +1,58 @@
+"""A pipeline's parameters: declared once, then checked and published as a JSON schema."""
+
+import reprlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hopline_dsp.errors import ParameterError
+
+LIVE: dict[str, Any] = {"live": True}
+"""As a field's `json_schema_extra`, marks a parameter that may change in mid-stream."""
+
+
+class Params(BaseModel):
+    """Subclass it with a field, and a default, for each parameter."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Raises `ParameterError`."""
+        for name in values:
+            if name not in cls.model_fields:
+                known = ", ".join(cls.model_fields) or "none"
+                raise ParameterError(f"unknown parameter {reprlib.repr(name)}; this pipeline takes: {known}")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise ParameterError(explain(error)) from None
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """These parameters after a change in mid-stream. Raises `ParameterError`."""
+        changed = self.parse(self.model_dump() | dict(changes))
+        for name, value in self.fixed():
+            if getattr(changed, name) != value:
+                raise ParameterError(f"{name} cannot change in mid-stream; open a new stream to set it")
+        return changed
+
+    def fixed(self) -> tuple[tuple[str, Any], ...]:
+        """The parameters that shape the stages, and so cannot change."""
+        fields = type(self).model_fields
+        return tuple((name, value) for name, value in self if fields[name].json_schema_extra != LIVE)
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each wrong field, what it should be and what it was."""
+    problems = []
+    for problem in error.errors(include_url=False)[:5]:
+        name = ".".join(reprlib.repr(part).strip("'") for part in problem["loc"])
+        if problem["type"] == "missing":
+            problems.append(f"{name} is required")
+        elif problem["type"] == "value_error":
+            problems.append(f"{name}: {problem['ctx']['error']}" if name else str(problem["ctx"]["error"]))
+        else:
+            expected = problem["msg"].removeprefix("Input ")
+            problems.append(f"{name}: {expected[0].lower()}{expected[1:]}, got {reprlib.repr(problem['input'])}")
+    return "; ".join(problems)

@@ -1,0 +1,76 @@
+"""A pipeline made concrete for one audio format, and the timing that follows from its stages."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from hopline_dsp.stages import Stage
+
+# Latency repeats with the stages' common period, which between unrelated rates can last minutes.
+_MOST_HOPS_SCANNED = 1000
+
+
+@dataclass(frozen=True)
+class Design:
+    """What a pipeline builds. Counts are in samples, at the rate that the stages run at."""
+
+    stage: Stage
+    hop: int
+    """Input is stepped in multiples of this, apart from the end of a stream."""
+    row_channels: int = 1
+    """How many channels the stages take together. Further channels are independent rows."""
+    warmup: int = 0
+    """How much earlier input a new stream needs to sound like one that was never broken."""
+    update_lag: int = 0
+    """How far output trails input. Updates wait this long, so that they change nothing before their sample."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A design with its resamplers around it. Streams that share a plan can share a batch."""
+
+    design: Design
+    sample_rate: int
+    output_sample_rate: int
+    channels: int
+
+    @property
+    def output_channels(self) -> int:
+        return self.channels
+
+    def output_length(self, samples_in: int) -> int:
+        return round(Fraction(samples_in * self.output_sample_rate, self.sample_rate))
+
+    @cached_property
+    def align_samples(self) -> int:
+        """A replay must start on a multiple of this for every frame to fall where it did before."""
+        return math.lcm(self.design.hop, self.design.stage.period[0])
+
+    @property
+    def warmup_samples(self) -> int:
+        return self.design.warmup
+
+    @property
+    def startup_ms(self) -> float:
+        """How long the first sample waits to become final."""
+        return self._first_output_at * 1000 / self.sample_rate
+
+    @cached_property
+    def latency_ms(self) -> float:
+        """The longest that a sample waits, in audio time, to become final once the stream is under way."""
+        hop, emitted = self.design.hop, self.design.stage.emitted
+        received, longest = self._first_output_at, 0
+        final = emitted(received)
+        for _ in range(min(self.align_samples // hop, _MOST_HOPS_SCANNED)):
+            received += hop
+            longest = max(longest, received * self.output_sample_rate - final * self.sample_rate)
+            final = emitted(received)
+        return longest * 1000 / (self.sample_rate * self.output_sample_rate)
+
+    @cached_property
+    def _first_output_at(self) -> int:
+        received = self.design.hop
+        while not self.design.stage.emitted(received):
+            received += self.design.hop
+        return received

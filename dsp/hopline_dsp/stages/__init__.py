@@ -1,0 +1,36 @@
+"""Streaming stages, from which built-in pipelines and plug-ins alike are made.
+
+    frame → reflect-pad → strided conv → [latent stages] → conv-transpose → unpad → overlap-add
+    Frame   ReflectPad    StridedConv    your own          ConvTranspose    Unpad   OverlapAdd
+                          DftConv                          DftConvTranspose
+
+`Chain` runs stages continuously, each carrying its own history. `Framed` puts a chain between `Frame` and `OverlapAdd`.
+"""
+
+from hopline_dsp.stages.base import NOTHING, Block, Chain, Stage, State, join
+from hopline_dsp.stages.convolution import ConvTranspose, StridedConv, Windowed
+from hopline_dsp.stages.framed import Frame, Framed, OverlapAdd
+from hopline_dsp.stages.padding import ReflectPad, Unpad
+from hopline_dsp.stages.resample import Resample
+from hopline_dsp.stages.spectrum import DftConv, DftConvTranspose, sine_window
+
+__all__ = [
+    "NOTHING",
+    "Block",
+    "Chain",
+    "ConvTranspose",
+    "DftConv",
+    "DftConvTranspose",
+    "Frame",
+    "Framed",
+    "OverlapAdd",
+    "ReflectPad",
+    "Resample",
+    "Stage",
+    "State",
+    "StridedConv",
+    "Unpad",
+    "Windowed",
+    "join",
+    "sine_window",
+]

@@ -1,0 +1,70 @@
+"""One stream in this process: push audio in, get audio back."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hopline_dsp import engine
+from hopline_dsp.arrays import Floats
+from hopline_dsp.errors import InvalidAudioError
+from hopline_dsp.params import Params
+from hopline_dsp.plan import Plan
+
+_SLICE_SECONDS = 2  # bounds the memory of a step, however much is pushed at once
+
+
+class Stream:
+    """Made by `Pipeline.stream`. Audio is floats: [samples], or [channels, samples]; output has the same rank."""
+
+    def __init__(self, plan: Plan, params: Params, change: Callable[[Params, Mapping[str, Any]], Params]) -> None:
+        self.plan, self.params, self._change = plan, params, change
+        self._flat = plan.channels == 1
+        self._restart()
+
+    @property
+    def latency_ms(self) -> float:
+        return self.plan.latency_ms
+
+    def push(self, audio: ArrayLike) -> Floats:
+        """Take the next audio, of any length, and return the output that has become final."""
+        pending = self._as_channels(audio)
+        if self._pending.size:
+            pending = np.concatenate([self._pending, pending], axis=1)
+        most = max(_SLICE_SECONDS * self.plan.sample_rate, self.plan.design.hop)
+        pieces = [np.empty((self.plan.output_channels, 0), np.float32)]
+        while samples := self._cursor.prepare(min(pending.shape[1], most)):
+            pieces.append(engine.step([self._cursor], pending[None, :, :samples])[0])
+            pending = pending[:, samples:]
+        self._pending = pending.copy()
+        return self._shaped(np.concatenate(pieces, axis=1))
+
+    def update(self, **params: Any) -> int:
+        """Change parameters, without a click, from the next hop boundary. Returns that input sample."""
+        self.params = self._change(self.params, params)
+        return self._cursor.schedule(self.params, self._cursor.samples_in + self._pending.shape[1])
+
+    def end(self) -> Floats:
+        """Return the rest of the output. Anything pushed afterwards is a new stream."""
+        tail = self._cursor.finish(self._pending)
+        self._restart()
+        return self._shaped(tail)
+
+    def _restart(self) -> None:
+        self._cursor = engine.Cursor(self.plan, self.params)
+        self._pending: Floats = np.empty((self.plan.channels, 0), np.float32)
+
+    def _as_channels(self, audio: ArrayLike) -> Floats:
+        given = np.asarray(audio)
+        if given.dtype.kind != "f":
+            raise InvalidAudioError(f"audio must be floats with full scale at 1.0, got {given.dtype}")
+        channels = np.atleast_2d(given).astype(np.float32, copy=False)
+        if channels.shape[:-1] != (self.plan.channels,):
+            raise InvalidAudioError(f"audio must have the shape [{self.plan.channels}, samples], got {given.shape}")
+        engine.check_audio(channels)
+        self._flat = given.ndim == 1
+        return channels
+
+    def _shaped(self, output: Floats) -> Floats:
+        return output[0] if self._flat and len(output) == 1 else output
