@@ -1,0 +1,1 @@
+"""How the bundled denoiser is trained and scored. Not installed with the package."""
