@@ -1,0 +1,44 @@
+"""Replaces a file all at once or not at all."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from hopline_dsp.errors import ParameterError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A new file beside `path`, which takes its place if the block succeeds and is removed if not."""
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    if path.exists() and not path.is_file():
+        raise ParameterError("the output must be a regular file, not a device or a pipe")
+    target = Path(os.path.realpath(path))  # A symbolic link stays, and what it points to is replaced.
+    partial = target.with_name(f".hopline-{secrets.token_hex(8)}.partial")
+    try:
+        # Not tempfile, whose files are private to their owner whatever the umask.
+        file = partial.open("x+b")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        if target.exists():
+            with suppress(OSError):  # Some file systems have no permissions to copy.
+                shutil.copymode(target, partial)
+        yield file
+        file.flush()
+        if target.exists() and target.stat().st_size:
+            # The old content, perhaps the only copy of the input, goes only once the new is on disk.
+            os.fsync(file.fileno())
+        file.close()
+        partial.replace(target)
+    except BaseException:
+        with suppress(OSError):  # Closing flushes, which on a full disk fails again.
+            file.close()
+        partial.unlink(missing_ok=True)
+        raise
