@@ -140,6 +140,13 @@ class TestPipedFiles:
             samples = np.hstack(list(reader.blocks()))
         assert snr_db(samples[:, delay : delay + STEREO.shape[1]], STEREO) > 15
 
+    @pytest.mark.parametrize("container", ["wav", "aiff", "au", "flac", "mp3", "ogg", "opus", "webm"])
+    @pytest.mark.parametrize(("channels", "rate"), [(1, 16000), (2, 48000)])
+    def test_a_file_of_no_samples_is_empty(self, tmp_path, container, channels, rate):
+        ffmpeg(tones(channels, 0), rate, f"-f {container}", path := tmp_path / "empty")
+        samples, read_rate = read_audio(path)
+        assert (samples.shape, read_rate) == ((channels, 0), 48000 if container in ("opus", "webm") else rate)
+
     @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
     def test_the_path_may_be_a_pipe(self, tmp_path):
         os.mkfifo(pipe := tmp_path / "pipe")
@@ -197,6 +204,11 @@ class TestCutAndDamagedFiles:
         content[20000 : 20000 + spoilt] = bytes(byte ^ 0x5A for byte in content[20000 : 20000 + spoilt])
         with pytest.raises(DamagedFileError):
             read_audio(saved(content))
+
+    @pytest.mark.parametrize("format", ["flac", "ogg", "opus", "webm"])
+    def test_a_file_cut_inside_its_header_is_not_an_empty_success(self, saved, encoded, format):
+        with pytest.raises(DamagedFileError):
+            read_audio(saved(encoded(NOISE, format)[:100]))
 
     def test_a_lost_ogg_page_becomes_silence_and_the_rest_stays_in_time(self, saved, encoded):
         content = bytearray(encoded(NOISE, "opus"))
@@ -258,6 +270,16 @@ class TestContainers:
         (tmp_path / name).write_bytes(prefix + text.encode())
         with pytest.raises((UnsupportedFileError, DamagedFileError)):
             read_audio(name)
+
+    @pytest.mark.parametrize("id3v1", [b"", b"TAG".ljust(128, b"\0")], ids=["last", "before ID3v1"])
+    def test_a_picture_in_an_ape_tag_is_not_audio(self, saved, encoded, id3v1):
+        picture = np.random.default_rng(2).bytes(30000)
+        item = struct.pack("<II", len(picture), 2) + b"Cover Art (Front)\0" + picture
+        header, footer = (
+            struct.pack("<8sIIII8x", b"APETAGEX", 2000, len(item) + 32, 1, flags) for flags in (0xA0000000, 0x80000000)
+        )
+        samples, _ = read_audio(saved(encoded(STEREO, "mp3") + header + item + footer + id3v1))
+        assert snr_db(samples, STEREO) > 20
 
     def test_an_mp3_may_start_in_mid_frame(self, saved, encoded):
         assert 0.8 < read_audio(saved(encoded(NOISE, "mp3")[3001:]))[0].size / NOISE.size < 1

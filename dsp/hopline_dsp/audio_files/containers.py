@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files import wav_header
+from hopline_dsp.audio_files import no_samples, wav_header
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.formats import SampleFormat
 from hopline_dsp.errors import DamagedFileError, UnsupportedFileError
 
 _LISTED = "WAV, RF64, AIFF, AU, FLAC, MP3, Ogg, Opus, M4A, MP4, WebM or Matroska"
 _MAX_LEADING_TAGS = 16
+_ID3V1_BYTES = 128
 _SOX_AIFF_PLACEHOLDER = 0x7F000000
 
 
@@ -59,7 +60,7 @@ def open_decoder(view: FileView) -> Decoder:
 
     # MP3 has no signature, and a capture of a broadcast even starts in mid-frame.
     try:
-        return _compressed(content, "MP3", is_guess=True)
+        return _compressed(_without_ape_tag(content), "MP3", is_guess=True)
     except DamagedFileError as error:
         if content.size < view.size and content.size < 1024:
             raise DamagedFileError("the file has an ID3 tag but no audio after it") from error
@@ -78,6 +79,16 @@ def _skip_id3_tags(view: FileView) -> int:
     return position
 
 
+def _without_ape_tag(view: FileView) -> FileView:
+    """FFmpeg would try to decode the tag, cover picture and all, as MP3 frames."""
+    for end in (view.size, view.size - _ID3V1_BYTES):
+        footer = view.read_at(max(end - 32, 0), 32)
+        if len(footer) == 32 and footer.startswith(b"APETAGEX"):
+            has_header = footer[23] & 0x80
+            return view.part(0, end - int.from_bytes(footer[12:16], "little") - (32 if has_header else 0))
+    return view
+
+
 def _uncompressed(view: FileView, container: str, unused_top_bits: int = 0) -> Decoder:
     from hopline_dsp.audio_files.sndfile_io import SndfileDecoder
 
@@ -87,4 +98,9 @@ def _uncompressed(view: FileView, container: str, unused_top_bits: int = 0) -> D
 def _compressed(view: FileView, container: str, *, is_guess: bool = False) -> Decoder:
     from hopline_dsp.audio_files.ffmpeg_decoder import FfmpegDecoder
 
-    return FfmpegDecoder(view, container, is_guess=is_guess)
+    try:
+        return FfmpegDecoder(view, container, is_guess=is_guess)
+    except DamagedFileError:
+        if (empty := no_samples.recognise(view, container)) is None:
+            raise
+        return empty

@@ -67,7 +67,7 @@ class FfmpegDecoder:
                 view,
                 "r",
                 format=None if is_guess else _DEMUXERS[container],
-                # FFmpeg checks these before it parses a header, so a playlist is never followed and no picture decoded.
+                # FFmpeg checks these before it parses a header: no playlist is followed and no picture decoded.
                 container_options={
                     "format_whitelist": _DEMUXERS[container],
                     "codec_whitelist": ",".join(_DECODERS),

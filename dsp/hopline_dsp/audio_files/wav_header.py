@@ -74,8 +74,7 @@ def promote_to_rf64(view: FileView, frames: int) -> None:
     (block_align,) = struct.unpack_from("<H", fmt, 12)
     header = _rf64_header(view.read_at(12, start - 16), frames * block_align, frames)
     for position in reversed(range(start, view.size, _COPY_BYTES)):
-        # Later blocks have already moved, so only this block's own bytes are still where they were.
-        block = view.read_at(position, min(_COPY_BYTES, start + frames * block_align + 1 - position))
+        block = view.read_at(position, _COPY_BYTES)
         view.seek(position + len(header) - start)
         view.write(block)
     view.seek(0)
