@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.server import running_server
+
 # The same examples on every run, and no failure because the machine is busy.
 settings.register_profile("hopline", derandomize=True, deadline=None, database=None)
 settings.load_profile("hopline")
@@ -18,3 +20,11 @@ def test_data() -> Path:
     if not folder:
         pytest.skip("HOPLINE_TEST_DATA is not set; it names the folder of reference vectors and recordings")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A server with default settings, shared by every test that leaves it as it found it."""
+    with running_server() as shared:
+        yield shared
+        assert "Traceback" not in shared.log

@@ -1,0 +1,1 @@
+"""The Hopline server and the `hopline` command."""

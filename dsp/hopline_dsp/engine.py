@@ -24,8 +24,7 @@ class Cursor:
         self.plan = plan
         self.samples_in = 0
         self.samples_out = 0
-        self.rows = plan.channels // plan.design.row_channels
-        self.layout, self.packed = pack(plan.design.stage.start(self.rows, params), self.rows)
+        self.layout, self.packed = pack(plan.design.stage.start(plan.rows, params), plan.rows)
         self.updates: deque[tuple[int, Params]] = deque()
 
     def schedule(self, params: Params, after: int) -> int:
@@ -58,7 +57,8 @@ class Cursor:
             tail = stage.step(_as_rows(rest[None], plan), state) if rest.size else NOTHING
             tail = join(tail, stage.end(state))
         self.samples_in += rest.shape[1]
-        missing = plan.output_length(self.samples_in) - self.samples_out
+        length = plan.output_length(self.samples_in)
+        missing = tail.shape[2] if length is None else length - self.samples_out
         if tail.shape[2] < missing:
             raise ModelError(f"the pipeline ended {missing - tail.shape[2]} samples short of its input")
         self.samples_out += missing
@@ -69,7 +69,7 @@ class Cursor:
             state = self.layout.unpack(self.packed.copy())
             with _model_errors():
                 self.plan.design.stage.update(state, self.updates.popleft()[1])
-            self.layout, self.packed = pack(state, self.rows)
+            self.layout, self.packed = pack(state, self.plan.rows)
 
 
 def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
@@ -78,7 +78,7 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     Raises `ModelError` if any of them fails. Then none has advanced, so they can be tried again one by one.
     """
     first = cursors[0]
-    plan, rows = first.plan, first.rows
+    plan, rows = first.plan, first.plan.rows
     state = first.layout.unpack(np.concatenate([cursor.packed for cursor in cursors]))
     with _model_errors():
         output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), len(cursors), plan)
@@ -100,7 +100,7 @@ def check_audio(audio: Floats) -> None:
 
 
 def _as_rows(audio: Floats, plan: Plan) -> Block:
-    return audio.reshape(-1, plan.design.row_channels, audio.shape[2])
+    return audio.reshape(-1, plan.design.takes_codes or plan.design.row_channels, audio.shape[2])
 
 
 def _as_streams(output: Block, streams: int, plan: Plan) -> Floats:
@@ -115,7 +115,7 @@ def _as_streams(output: Block, streams: int, plan: Plan) -> Floats:
 def _model_errors() -> Iterator[None]:
     try:
         yield
-    except ModelError:
+    except (ModelError, InvalidAudioError):
         raise
     except Exception as error:
         raise ModelError(f"the pipeline raised {type(error).__name__}: {error}") from error

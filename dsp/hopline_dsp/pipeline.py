@@ -10,13 +10,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import InvalidAudioError, ParameterError
 from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from hopline_dsp.ops.checks import check_integer
 from hopline_dsp.params import Params
 from hopline_dsp.plan import Design, Plan
-from hopline_dsp.stages import Chain, Resample
+from hopline_dsp.stages import Block, Chain, Resample
 from hopline_dsp.stream import Stream
 
 # A plan lasts as long as some stream uses it, so clients' odd rates leave nothing behind.
@@ -42,11 +41,20 @@ class Pipeline:
         """Raise `ParameterError` for parameters that do not suit this rate."""
 
     def process(
-        self, audio: ArrayLike, sample_rate: int, *, output_sample_rate: int | None = None, **params: Any
-    ) -> Floats:
-        """Run a whole signal: floats of the shape [samples] or [channels, samples]."""
+        self,
+        audio: ArrayLike,
+        sample_rate: int,
+        *,
+        channels: int | None = None,
+        output_sample_rate: int | None = None,
+        **params: Any,
+    ) -> Block:
+        """Run a whole signal: floats of the shape [samples] or [channels, samples].
+
+        `channels` is for decoding codes, whose shape does not tell it.
+        """
         shape = np.shape(audio)
-        channels = shape[0] if len(shape) == 2 else 1
+        channels = channels or (shape[0] if len(shape) == 2 else 1)
         if channels > MAX_CHANNELS:
             raise InvalidAudioError(f"audio must be [channels, samples], {MAX_CHANNELS} channels at most, got {shape}")
         stream = self.stream(sample_rate, channels=channels, output_sample_rate=output_sample_rate, **params)
@@ -75,7 +83,7 @@ class Pipeline:
         self.check(params, sample_rate)
         key = (self, sample_rate, output_rate, channels, params.fixed())
         if (plan := _plans.get(key)) is None:
-            plan = _plans[key] = self._make_plan(params, int(sample_rate), int(channels), int(output_rate))
+            plan = _plans.setdefault(key, self._make_plan(params, int(sample_rate), int(channels), int(output_rate)))
         return plan
 
     def _make_plan(self, params: Params, sample_rate: int, channels: int, output_rate: int) -> Plan:
@@ -88,10 +96,10 @@ class Pipeline:
 
 def _resampled(design: Design, input_rate: int, inner_rate: int, output_rate: int) -> Design:
     """Put resamplers around `design` where rates differ, and restate its counts at the input's rate."""
-    if inner_rate != output_rate:
+    if inner_rate != output_rate and not design.gives_codes:
         stage = Chain(design.stage, Resample(inner_rate, output_rate))
-        design = replace(design, stage=stage, warmup=design.warmup + inner_rate // 100)
-    if input_rate != inner_rate:
+        design = replace(design, stage=stage, warmup=design.warmup + (1 if design.takes_codes else inner_rate // 100))
+    if input_rate != inner_rate and not design.takes_codes:
         hop, ratio = input_rate // 100, input_rate / inner_rate
         design = replace(
             design,

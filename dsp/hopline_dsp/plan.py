@@ -24,6 +24,10 @@ class Design:
     """How much earlier input a new stream needs to sound like one that was never broken."""
     update_lag: int = 0
     """How far output trails input. Updates wait this long, so that they change nothing before their sample."""
+    takes_codes: int = 0
+    """For a decoder, the 16-bit integers in each frame of a row's input. Counts are then in frames."""
+    gives_codes: int = 0
+    """For an encoder, the 16-bit integers in each frame of a row's output."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +40,28 @@ class Plan:
     channels: int
 
     @property
-    def output_channels(self) -> int:
-        return self.channels
+    def rows(self) -> int:
+        return self.channels // self.design.row_channels
 
-    def output_length(self, samples_in: int) -> int:
+    @property
+    def input_channels(self) -> int:
+        """Values in each step of the input: audio channels, or codes."""
+        return self.rows * self.design.takes_codes or self.channels
+
+    @property
+    def output_channels(self) -> int:
+        return self.rows * self.design.gives_codes or self.channels
+
+    @cached_property
+    def input_rate(self) -> float:
+        """Steps of input a second: the sample rate, or the frame rate of codes."""
+        inputs, outputs = self.design.stage.period
+        return self.output_sample_rate * inputs / outputs if self.design.takes_codes else self.sample_rate
+
+    def output_length(self, samples_in: int) -> int | None:
+        """The length of a whole stream's output. With codes on either side, the stages decide."""
+        if self.design.takes_codes or self.design.gives_codes:
+            return None
         return round(Fraction(samples_in * self.output_sample_rate, self.sample_rate))
 
     @cached_property
@@ -48,25 +70,32 @@ class Plan:
         return math.lcm(self.design.hop, self.design.stage.period[0])
 
     @property
+    def align_output_samples(self) -> int:
+        """The output that `align_samples` of input make."""
+        inputs, outputs = self.design.stage.period
+        return self.align_samples // inputs * outputs
+
+    @property
     def warmup_samples(self) -> int:
         return self.design.warmup
 
     @property
     def startup_ms(self) -> float:
         """How long the first sample waits to become final."""
-        return self._first_output_at * 1000 / self.sample_rate
+        return self._first_output_at * 1000 / self.input_rate
 
     @cached_property
     def latency_ms(self) -> float:
         """The longest that a sample waits, in audio time, to become final once the stream is under way."""
         hop, emitted = self.design.hop, self.design.stage.emitted
+        inputs, outputs = self.design.stage.period
         received, longest = self._first_output_at, 0
         final = emitted(received)
         for _ in range(min(self.align_samples // hop, _MOST_HOPS_SCANNED)):
             received += hop
-            longest = max(longest, received * self.output_sample_rate - final * self.sample_rate)
+            longest = max(longest, received * outputs - final * inputs)
             final = emitted(received)
-        return longest * 1000 / (self.sample_rate * self.output_sample_rate)
+        return longest * 1000 / (outputs * self.input_rate)
 
     @cached_property
     def _first_output_at(self) -> int:

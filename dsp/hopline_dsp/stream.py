@@ -11,15 +11,20 @@ from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import InvalidAudioError
 from hopline_dsp.params import Params
 from hopline_dsp.plan import Plan
+from hopline_dsp.stages import Block
 
 _SLICE_SECONDS = 2  # bounds the memory of a step, however much is pushed at once
 
 
 class Stream:
-    """Made by `Pipeline.stream`. Audio is floats: [samples], or [channels, samples]; output has the same rank."""
+    """Made by `Pipeline.stream`. Audio is floats: [samples], or [channels, samples]; output has the same rank.
+
+    A codec's codes are integers of the shape [codes, frames].
+    """
 
     def __init__(self, plan: Plan, params: Params, change: Callable[[Params, Mapping[str, Any]], Params]) -> None:
         self.plan, self.params, self._change = plan, params, change
+        self._pending: Floats
         self._flat = plan.channels == 1
         self._restart()
 
@@ -27,12 +32,12 @@ class Stream:
     def latency_ms(self) -> float:
         return self.plan.latency_ms
 
-    def push(self, audio: ArrayLike) -> Floats:
+    def push(self, audio: ArrayLike) -> Block:
         """Take the next audio, of any length, and return the output that has become final."""
         pending = self._as_channels(audio)
         if self._pending.size:
             pending = np.concatenate([self._pending, pending], axis=1)
-        most = max(_SLICE_SECONDS * self.plan.sample_rate, self.plan.design.hop)
+        most = max(int(_SLICE_SECONDS * self.plan.input_rate), self.plan.design.hop)
         pieces = [np.empty((self.plan.output_channels, 0), np.float32)]
         while samples := self._cursor.prepare(min(pending.shape[1], most)):
             pieces.append(engine.step([self._cursor], pending[None, :, :samples])[0])
@@ -45,7 +50,7 @@ class Stream:
         self.params = self._change(self.params, params)
         return self._cursor.schedule(self.params, self._cursor.samples_in + self._pending.shape[1])
 
-    def end(self) -> Floats:
+    def end(self) -> Block:
         """Return the rest of the output. Anything pushed afterwards is a new stream."""
         tail = self._cursor.finish(self._pending)
         self._restart()
@@ -53,18 +58,20 @@ class Stream:
 
     def _restart(self) -> None:
         self._cursor = engine.Cursor(self.plan, self.params)
-        self._pending: Floats = np.empty((self.plan.channels, 0), np.float32)
+        self._pending = np.empty((self.plan.input_channels, 0), np.float32)
 
     def _as_channels(self, audio: ArrayLike) -> Floats:
         given = np.asarray(audio)
-        if given.dtype.kind != "f":
+        if given.dtype.kind != "f" and not self.plan.design.takes_codes:
             raise InvalidAudioError(f"audio must be floats with full scale at 1.0, got {given.dtype}")
         channels = np.atleast_2d(given).astype(np.float32, copy=False)
-        if channels.shape[:-1] != (self.plan.channels,):
-            raise InvalidAudioError(f"audio must have the shape [{self.plan.channels}, samples], got {given.shape}")
+        if channels.shape[:-1] != (expected := self.plan.input_channels,):
+            raise InvalidAudioError(f"the input must have the shape [{expected}, samples], got {given.shape}")
         engine.check_audio(channels)
-        self._flat = given.ndim == 1
+        self._flat = given.ndim == 1 or bool(self.plan.design.takes_codes)
         return channels
 
-    def _shaped(self, output: Floats) -> Floats:
+    def _shaped(self, output: Floats) -> Block:
+        if self.plan.design.gives_codes:
+            return output.astype(np.uint16)
         return output[0] if self._flat and len(output) == 1 else output

@@ -72,8 +72,10 @@ class AudioReader:
 
 
 @contextmanager
-def open_audio(path: str | os.PathLike[str], *, max_seconds: float | None = None) -> Iterator[AudioReader]:
+def open_audio(path: str | os.PathLike[str] | IO[bytes], *, max_seconds: float | None = None) -> Iterator[AudioReader]:
     """Open a file of any supported container, whatever its name. A cut-off file gives the audio that it has.
+
+    `path` may also be an open binary file, which is left open.
 
     Raises:
         UnsupportedFileError: the container, sample format, rate or channel count is not supported.
@@ -83,7 +85,7 @@ def open_audio(path: str | os.PathLike[str], *, max_seconds: float | None = None
         OSError: the file cannot be read.
     """
     with ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(Path(path).open("rb"))
+        file = stack.enter_context(Path(path).open("rb")) if isinstance(path, str | os.PathLike) else path
         if not file.seekable():
             # Every container is read out of order, so a pipe is kept on disk first.
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())

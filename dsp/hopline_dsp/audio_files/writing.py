@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Protocol, get_args
+from typing import IO, Protocol, get_args
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class AudioWriter:
 
 @contextmanager
 def create_audio(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | IO[bytes],
     *,
     sample_rate: int,
     channels: int,
@@ -64,6 +64,7 @@ def create_audio(
     """Write a file in one of `OUTPUT_FORMATS`, by default the one that the suffix names.
 
     Nothing changes at `path` unless the block succeeds, so it may be the path of the input being read.
+    It may also be an empty, seekable binary file, which is written in place and left open.
     `sample_format` defaults to 16 bits. FLAC takes the nearer of 16 and 24 bits, and lossy formats ignore it.
 
     Raises:
@@ -71,7 +72,7 @@ def create_audio(
         UnsupportedFileError: the format cannot hold this many channels, or the rate is out of range.
         OSError: the file cannot be written, with ENOSPC for a full disk.
     """
-    name = output_format(path, format)
+    name = output_format(path if isinstance(path, str | os.PathLike) else "", format)
     spec = FORMATS[name]
     check_layout(sample_rate, channels)
     if channels > spec.max_channels:
@@ -79,7 +80,7 @@ def create_audio(
     if sample_format not in (None, *get_args(SampleFormat)):
         raise ParameterError(f"sample_format must be one of {', '.join(get_args(SampleFormat))}, got {sample_format!r}")
 
-    with replacing(Path(path)) as file:
+    with replacing(Path(path)) if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
         view = FileView(file)
         with closing(_open_encoder(view, spec, sample_rate, channels, sample_format or "s16")) as encoder:
             writer = AudioWriter(encoder, view, channels)

@@ -16,7 +16,7 @@ PLANES = 7  # level, contrast, previous level, then cosine and sine of the phase
 
 _MEMORY = np.float32(0.99)  # of the running means, per frame: about a second
 _SILENCE = 1e-14  # a frame's power, some 20 dB under that of 16-bit rounding noise
-_DYNAMIC_RANGE = 1e-6
+_DYNAMIC_RANGE = np.float32(1e-6)
 _LOG_SCALE = 0.25
 
 
@@ -71,7 +71,7 @@ def _describe_levels(power: Floats, state: dict[str, Any], planes: Floats) -> Fl
     rows, frames, _ = power.shape
     flat = power.reshape(-1, BINS)
     frame_power = (flat @ _BINS_TO_POWER).reshape(rows, frames, 1)
-    floor: Floats = frame_power * _DYNAMIC_RANGE + _SILENCE / 100
+    floor: Floats = frame_power * _DYNAMIC_RANGE + np.float32(_SILENCE / 100)
     high = (flat[:, LOW_BINS:] @ _BINS_TO_BANDS).reshape(rows, frames, -1)
     log_power = np.concatenate([power[..., :LOW_BINS], high], axis=-1)
     log_power += floor

@@ -39,7 +39,7 @@ class Denoise(Pipeline):
         row_channels = channels if params.link_channels else 1
         stage = Chain(
             ReflectPad(hop, hop, stride=hop),
-            DftConv(window / len(window), hop),  # scaled so that a sound has the same spectrum at every rate
+            DftConv(window * np.float32(1 / len(window)), hop),  # scaled so that a sound has the same spectrum at every rate
             AttenuationLimit(self.suppressor(hop + 1, row_channels)),
             DftConvTranspose(window * len(window), hop),
             Unpad(hop),

@@ -1,0 +1,188 @@
+"""One open stream, from `ready` to its last output: a task that reads, and a task that writes."""
+
+import asyncio
+import reprlib
+import time
+from typing import Any
+
+from fastapi import WebSocket, WebSocketDisconnect
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from hopline_app.errors import ServiceError
+from hopline_app.job import Job
+from hopline_app.service import Service, Session
+from hopline_client import messages
+from hopline_dsp import HoplineError, Params, Pipeline, engine, pcm
+from hopline_dsp.errors import InvalidAudioError, ParameterError
+from hopline_dsp.params import explain
+
+_MOST_CONTROL_CHARACTERS = 1 << 14
+
+
+class Conversation:
+    def __init__(
+        self, websocket: WebSocket, service: Service, session: Session, pipeline: Pipeline, params: Params, job: Job
+    ) -> None:
+        self._websocket, self._service, self._session = websocket, service, session
+        self._pipeline, self._params, self._job = pipeline, params, job
+        self._last_progress = time.monotonic()
+        self._ended = False
+        self._fault: HoplineError | None = None
+
+    async def run(self) -> None:
+        """Returns after `done`. Raises `HoplineError`, once the audio already made is sent, or `WebSocketDisconnect`."""
+        self._say(self._ready())
+        self._session.on_drain = self._warn_of_drain
+        if self._service.draining:
+            self._warn_of_drain()
+        tasks = [asyncio.create_task(part()) for part in (self._read, self._write, self._watch_for_idleness)]
+        try:
+            pending = set(tasks)
+            while tasks[1] in pending:
+                finished, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+                for task in finished:
+                    task.result()
+        finally:
+            self._session.on_drain = None
+            self._count_audio()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _read(self) -> None:
+        job, receive = self._job, self._websocket.receive
+        feed = self._feed_floats if job.source.encoding is pcm.Encoding.f32le else job.feed
+        try:
+            while not self._ended:
+                message = await receive()
+                self._last_progress = time.monotonic()
+                if (data := message.get("bytes")) is not None:
+                    feed(data)
+                elif message["type"] == "websocket.disconnect":
+                    raise WebSocketDisconnect(message["code"])
+                else:
+                    await self._control(message["text"])
+                if job.congested:
+                    await job.room()
+        except HoplineError as error:
+            self._fault = error
+            await job.caught_up()
+        self._ended = True
+        job.has_output.notify()
+
+    async def _write(self) -> None:
+        job, send = self._job, self._websocket.send
+        most = self._service.settings.max_message_bytes
+        most = max(most - most % job.target.frame_bytes, job.target.frame_bytes)
+        while job.outbox or not (self._ended or job.error):
+            if not job.outbox:
+                await job.has_output.wait()
+            elif isinstance(message := job.collect(), str):
+                await send({"type": "websocket.send", "text": message})
+            else:
+                for start in range(0, len(message), most):
+                    await send({"type": "websocket.send", "bytes": message[start : start + most]})
+                self._last_progress = time.monotonic()
+        if error := job.error or self._fault:
+            raise error
+
+    async def _watch_for_idleness(self) -> None:
+        timeout = self._service.settings.idle_timeout_s
+        while (left := self._last_progress + timeout - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        if self._job.outbox:
+            problem, fix = "read", "read the output while you send"
+        else:
+            problem, fix = "sent", "an empty binary message keeps a quiet stream open"
+        raise ServiceError("idle_timeout", f"the client {problem} nothing for {timeout:g} s (idle_timeout_s); {fix}")
+
+    def _feed_floats(self, data: bytes) -> None:
+        """Check samples as they come, with any that an earlier message left unfinished."""
+        inbox = self._job.inbox
+        samples = inbox[len(inbox) - len(inbox) % 4 :] + data
+        engine.check_audio(pcm.decode(samples[: len(samples) - len(samples) % 4], pcm.Encoding.f32le))
+        self._job.feed(data)
+
+    async def _control(self, text: str) -> None:
+        message = _parse_object(text)
+        match message.get("type"):
+            case "update":
+                self._update(message)
+            case "flush":
+                self._say(messages.Flushed(**await self._finish()))
+            case "end":
+                self._say(messages.Done(**await self._finish()))
+                self._ended = True
+            case other:
+                raise ServiceError("invalid_message", f"type must be update, flush or end, got {reprlib.repr(other)}")
+
+    def _update(self, message: dict[str, Any]) -> None:
+        job = self._job
+        try:
+            changes = messages.Update.model_validate(message).params
+            self._params = self._pipeline.change(self._params, changes, job.plan.sample_rate)
+        except (ValidationError, ParameterError) as error:
+            text = explain(error) if isinstance(error, ValidationError) else str(error)
+            self._say(messages.Error(code=ParameterError.code, message=text, fatal=False))
+        else:
+            at_sample = job.cursor.schedule(self._params, after=-(-job.bytes_in // job.source.frame_bytes))
+            self._say(messages.Updated(params=self._params.model_dump(), at_sample=at_sample))
+
+    async def _finish(self) -> dict[str, Any]:
+        """Queue the tail, make ready for a new stream, and return the counts of the old one."""
+        job = self._job
+        await self._service.schedulers[self._pipeline.name].finish(job)
+        counts = {"samples_in": job.cursor.samples_in, "samples_out": job.cursor.samples_out}
+        extra = job.bytes_in % job.source.frame_bytes
+        self._count_audio()
+        job.restart(self._params)
+        if extra:
+            raise InvalidAudioError(
+                f"the stream ended {extra} bytes into a sample of {job.source.frame_bytes}; check encoding and channels"
+            )
+        return counts
+
+    def _count_audio(self) -> None:
+        self._session.audio_seconds += self._job.cursor.samples_in / self._job.plan.input_rate
+
+    def _warn_of_drain(self) -> None:
+        self._say(messages.Draining(grace_s=self._service.settings.drain_grace_s))
+
+    def _say(self, message: BaseModel) -> None:
+        if not self._ended:
+            self._job.put(message.model_dump_json())
+
+    def _ready(self) -> messages.Ready:
+        job, plan, settings = self._job, self._job.plan, self._service.settings
+        return messages.Ready(
+            session_id=self._session.id,
+            pipeline=self._pipeline.name,
+            sample_rate=plan.sample_rate,
+            channels=job.source.channels,
+            encoding=job.source.name,
+            output_sample_rate=plan.output_sample_rate,
+            output_channels=job.target.channels,
+            output_encoding=job.target.name,
+            latency_ms=plan.latency_ms,
+            startup_ms=plan.startup_ms,
+            params=self._params.model_dump(),
+            align_samples=plan.align_samples,
+            align_output_samples=plan.align_output_samples,
+            warmup_samples=plan.warmup_samples,
+            max_message_bytes=settings.max_message_bytes,
+            idle_timeout_s=settings.idle_timeout_s,
+        )
+
+
+def _parse_object(text: str) -> dict[str, Any]:
+    if len(text) > _MOST_CONTROL_CHARACTERS:
+        problem = f"at most {_MOST_CONTROL_CHARACTERS} characters long, got {len(text)}"
+    else:
+        try:
+            if isinstance(message := from_json(text), dict):
+                return message
+            problem = f"a JSON object, got {reprlib.repr(message)}"
+        except ValueError as error:
+            problem = f"JSON ({error})"
+    raise ServiceError("invalid_message", f"a text message must be {problem}; audio goes in binary messages")

@@ -1,0 +1,47 @@
+"""The server's own errors, and how any error is told to an HTTP client."""
+
+from starlette.responses import JSONResponse
+
+from hopline_client.messages import Problem
+from hopline_dsp import HoplineError
+
+_RETRY_AFTER_S = 2
+_STATUS = {
+    "unauthorized": 401,
+    "origin_not_allowed": 403,
+    "unknown_pipeline": 404,
+    "idle_timeout": 408,
+    "upload_too_large": 413,
+    "audio_too_long": 413,
+    "unsupported_file": 415,
+    "damaged_file": 422,
+    "invalid_audio": 422,
+    "model_failed": 500,
+    "internal_error": 500,
+    "server_full": 503,
+    "too_many_uploads": 503,
+    "draining": 503,
+    "disk_full": 507,
+}
+
+
+class ServiceError(HoplineError):
+    """An error that comes of serving, not of the audio or the pipeline."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def internal_error() -> ServiceError:
+    return ServiceError("internal_error", "the server failed; its log has the details")
+
+
+def status_of(error: HoplineError) -> int:
+    return _STATUS.get(error.code, 400)
+
+
+def error_response(error: HoplineError) -> JSONResponse:
+    status = status_of(error)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(_RETRY_AFTER_S)}}.get(status)
+    return JSONResponse(Problem(code=error.code, message=str(error)).model_dump(), status, headers)

@@ -1,0 +1,53 @@
+"""What the server says about itself: its pipelines, its health and its metrics."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel
+
+from hopline_app import metrics
+from hopline_app.errors import ServiceError
+from hopline_client.messages import Problem
+
+router = APIRouter()
+
+
+class PipelineInfo(BaseModel):
+    name: str
+    description: str
+    params: dict[str, Any]
+    """A JSON schema. `live` marks the parameters that may change in mid-stream."""
+
+
+class Status(BaseModel):
+    status: str = "ok"
+
+
+@router.get("/v1/pipelines", responses={"4XX": {"model": Problem, "description": "A key is needed"}})
+async def pipelines(request: Request) -> list[PipelineInfo]:
+    """List each pipeline with the JSON schema of its parameters."""
+    return [
+        PipelineInfo(name=name, description=pipeline.description, params=pipeline.params_type.model_json_schema())
+        for name, pipeline in request.state.service.pipelines.items()
+    ]
+
+
+@router.get("/healthz")
+async def health() -> Status:
+    """Answers for as long as the process is alive."""
+    return Status()
+
+
+@router.get("/readyz", responses={503: {"model": Problem, "description": "Shutting down"}})
+async def readiness(request: Request) -> Status:
+    """Fails once the server has begun to shut down."""
+    if request.state.service.draining:
+        raise ServiceError("draining", "this server is shutting down")
+    return Status()
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def prometheus_metrics() -> Response:
+    """Prometheus metrics, summed over all workers."""
+    return Response(metrics.report(), media_type=CONTENT_TYPE_LATEST)

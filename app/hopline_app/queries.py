@@ -1,0 +1,53 @@
+"""The query strings of the two routes. Any key that they do not know is a parameter of the pipeline."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hopline_app.wire import WireFormat
+from hopline_client.messages import CODES
+from hopline_dsp import Params, Pipeline
+from hopline_dsp.catalogue import find
+from hopline_dsp.errors import ParameterError
+from hopline_dsp.params import explain
+from hopline_dsp.pcm import Encoding
+from hopline_dsp.plan import Plan
+
+
+class PipelineQuery(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    pipeline: str = "denoise"
+    output_sample_rate: int | None = None
+
+    @classmethod
+    def parse(cls, query: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(dict(query))
+        except ValidationError as error:
+            raise ParameterError(explain(error)) from None
+
+    def choose(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params]:
+        pipeline = find(pipelines, self.pipeline)
+        return pipeline, pipeline.params_type.parse(self.model_extra or {})
+
+
+class UploadQuery(PipelineQuery):
+    format: str = "wav"
+
+
+class StreamQuery(PipelineQuery):
+    sample_rate: int
+    channels: int = 1
+    encoding: str = Encoding.s16le
+    output_encoding: str | None = None
+
+    def formats(self, plan: Plan) -> tuple[WireFormat, WireFormat]:
+        """The input's and the output's. A side that carries codes needs no encoding, and ignores one."""
+        takes_codes, gives_codes = plan.design.takes_codes, plan.design.gives_codes
+        output = self.output_encoding or (Encoding.s16le if self.encoding == CODES else self.encoding)
+        return (
+            WireFormat(None if takes_codes else Encoding(self.encoding), plan.input_channels),
+            WireFormat(None if gives_codes else Encoding(output), plan.output_channels),
+        )

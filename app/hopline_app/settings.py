@@ -1,0 +1,34 @@
+"""The server's settings, each also read from a HOPLINE_* variable. docs/operations.md lists them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split_on_commas(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="HOPLINE_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    workers: PositiveInt = 1
+    pipelines: Path | None = None
+
+    api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_on_commas)] = []
+    allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(_split_on_commas)] = []
+
+    max_sessions: PositiveInt = 512
+    max_message_bytes: PositiveInt = 1 << 20
+    idle_timeout_s: PositiveFloat = 120
+    max_uploads: PositiveInt = 8
+    max_upload_bytes: PositiveInt = 4 << 30
+    max_upload_seconds: PositiveFloat = 6 * 3600
+
+    gather_ms: float = Field(default=4, ge=0, le=100)
+    drain_grace_s: float = Field(default=25, ge=0)
+    log_format: Literal["text", "json"] = "text"

@@ -1,0 +1,67 @@
+"""A real `hopline serve` process on a loopback port."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    def __init__(self, process, log_path):
+        self.process, self.log_path = process, log_path
+        self.port = int(wait_until(self._announced_port, "the server to listen"))
+        self.url = f"http://127.0.0.1:{self.port}"
+        httpx.get(f"{self.url}/healthz", timeout=60).raise_for_status()
+
+    def _announced_port(self):
+        assert self.process.poll() is None, f"the server exited:\n{self.log}"
+        found = re.search(r"listening on http://[^ ]+:(\d+)", self.log)
+        return found and found[1]
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def stream_url(self, **query):
+        return f"ws://127.0.0.1:{self.port}/v1/stream?{urlencode({'sample_rate': 16000} | query)}"
+
+    def metric(self, name, **labels):
+        """The sum of a metric's samples that have these labels."""
+        families = text_string_to_metric_families(httpx.get(f"{self.url}/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+@contextmanager
+def running_server(*, port=0, env=None, prefix=(), **settings):
+    """Keyword arguments are settings, such as `max_sessions=2`. `prefix` is a command to run the server under."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HOPLINE_")}
+    variables = {f"HOPLINE_{name.upper()}": str(value) for name, value in settings.items()}
+    command = [*prefix, sys.executable, "-m", "hopline_app", "serve", "--port", str(port)]
+    with tempfile.TemporaryDirectory() as folder, (log_path := Path(folder, "log")).open("w") as log:
+        process = subprocess.Popen(command, stderr=log, env=inherited | variables | (env or {}))
+        try:
+            yield Server(process, log_path)
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(15)
+            finally:
+                process.kill()
