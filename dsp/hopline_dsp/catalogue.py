@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from hopline_dsp.errors import UnknownPipelineError
+from hopline_dsp.models.files import read_pipeline_file
 from hopline_dsp.pipeline import Pipeline
 from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic
 from hopline_dsp.pipelines.filter import Filter
@@ -14,12 +15,15 @@ from hopline_dsp.pipelines.passthrough import Passthrough
 
 def load(name: str | Path) -> Pipeline:
     """The pipeline of that name. Raises `UnknownPipelineError`."""
+    if Path(name).suffix == ".toml":
+        return read_pipeline_file(Path(name))
     return find(_built_in(), str(name))
 
 
 def load_all(folder: str | Path | None = None) -> dict[str, Pipeline]:
     """Every pipeline by name."""
-    return dict(_built_in())
+    files = sorted(Path(folder).glob("*.toml")) if folder else []
+    return _built_in() | {path.stem: read_pipeline_file(path) for path in files}
 
 
 def find(pipelines: Mapping[str, Pipeline], name: str) -> Pipeline:

@@ -10,6 +10,7 @@
 from hopline_dsp.stages.base import NOTHING, Block, Chain, Stage, State, join
 from hopline_dsp.stages.convolution import ConvTranspose, StridedConv, Windowed
 from hopline_dsp.stages.framed import Frame, Framed, OverlapAdd
+from hopline_dsp.stages.layers import Pointwise, Residual, padded_conv, trimmed_conv_transpose
 from hopline_dsp.stages.padding import ReflectPad, Unpad
 from hopline_dsp.stages.resample import Resample
 from hopline_dsp.stages.spectrum import DftConv, DftConvTranspose, sine_window
@@ -24,13 +25,17 @@ __all__ = [
     "Frame",
     "Framed",
     "OverlapAdd",
+    "Pointwise",
     "ReflectPad",
     "Resample",
+    "Residual",
     "Stage",
     "State",
     "StridedConv",
     "Unpad",
     "Windowed",
     "join",
+    "padded_conv",
     "sine_window",
+    "trimmed_conv_transpose",
 ]

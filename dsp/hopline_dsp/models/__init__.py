@@ -1,0 +1,1 @@
+"""Users' own models, each described by a pipeline file."""
