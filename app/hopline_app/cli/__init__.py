@@ -1,17 +1,49 @@
-"""The `hopline` command."""
+"""The `hopline` command. Each subcommand imports what it needs when it runs, so that the command starts quickly."""
+
+import os
+import sys
+from typing import Annotated
 
 import typer
 
+from hopline_app.cli.pipelines import pipelines
+from hopline_app.cli.process import process
 from hopline_app.cli.serve import serve
+from hopline_app.cli.signals import exit_on_signals
+from hopline_app.cli.stream import stream
+from hopline_app.cli.terminal import explain, say
 
-app = typer.Typer(no_args_is_help=True, add_completion=False)
+app = typer.Typer(
+    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
 app.command()(serve)
+app.command()(process)
+app.command()(stream)
+app.command()(pipelines)
 
 
-@app.callback()
-def _root() -> None:
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     """A self-hosted real-time audio server."""
+    if version:
+        from importlib import metadata
+
+        print("hopline", metadata.version("hopline"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+    elif context.invoked_subcommand != "serve":
+        exit_on_signals()
 
 
 def main() -> None:
-    app()
+    # Read when NumPy loads. The products here are too small for more threads to pay.
+    for library in ("OPENBLAS_NUM", "OMP_NUM", "MKL_NUM", "VECLIB_MAXIMUM"):
+        os.environ.setdefault(f"{library}_THREADS", "1")
+    try:
+        sys.exit(app(prog_name="hopline", standalone_mode=False))
+    except Exception as error:
+        say(f"error: {explain(error)}")
+        sys.exit(getattr(error, "exit_code", 1))

@@ -1,0 +1,52 @@
+"""The options that several subcommands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from hopline_dsp import Pipeline
+
+PipelineName = Annotated[str, typer.Option("--pipeline", metavar="NAME", help="See `hopline pipelines`.")]
+PipelineFolder = Annotated[
+    Path | None,
+    typer.Option("--pipelines", metavar="DIR", envvar="HOPLINE_PIPELINES", help="Folder of NAME.toml pipeline files."),
+]
+Params = Annotated[
+    list[str] | None, typer.Option("--param", metavar="KEY=VALUE", help="A parameter of the pipeline; repeatable.")
+]
+OutputRate = Annotated[
+    int | None, typer.Option("--output-sample-rate", metavar="HZ", help="Resample.", show_default="the input's")
+]
+Server = Annotated[
+    str | None, typer.Option("--server", metavar="URL", help="Use this server.", show_default="this process")
+]
+ApiKey = Annotated[str | None, typer.Option("--api-key", metavar="KEY", envvar="HOPLINE_API_KEY", help="For --server.")]
+Retry = Annotated[
+    float, typer.Option("--retry", metavar="SECONDS", min=0, help="How long to keep trying a lost or busy server.")
+]
+
+_NOT_PARAMS = {
+    *("pipeline", "sample_rate", "channels", "encoding", "output_sample_rate", "output_encoding", "format"),
+    *("self", "source", "target", "on_progress"),
+}
+
+
+def parse_params(pairs: list[str] | None) -> dict[str, Any]:
+    params = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise typer.BadParameter(f"must be KEY=VALUE, got {pair!r}", param_hint="--param")
+        if key in _NOT_PARAMS:
+            raise typer.BadParameter(f"{key} is not a pipeline's parameter; see --help", param_hint="--param")
+        params[key] = value
+    return params
+
+
+def load_pipeline(name: str, folder: Path | None) -> "Pipeline":
+    """A built-in pipeline, one from `folder`, or the file that `name` is the path of."""
+    from hopline_dsp.catalogue import find, load, load_all
+
+    return load(name) if name.endswith(".toml") else find(load_all(folder), name)

@@ -1,0 +1,59 @@
+"""`hopline pipelines`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from hopline_app.cli.options import ApiKey, PipelineFolder, Server
+from hopline_app.cli.terminal import printable
+
+
+def pipelines(
+    folder: PipelineFolder = None,
+    server: Server = None,
+    api_key: ApiKey = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print what GET /v1/pipelines returns.")] = False,
+) -> None:
+    """List the pipelines and their parameters."""
+    if server is None:
+        from hopline_dsp import load_all
+
+        listing: list[dict[str, Any]] = [
+            {"name": name, "description": pipeline.description, "params": pipeline.params_type.model_json_schema()}
+            for name, pipeline in load_all(folder).items()
+        ]
+    else:
+        from hopline_client import Client
+
+        listing = Client(server, api_key=api_key).pipelines()
+    if as_json:
+        print(json.dumps(listing, indent=2))
+    else:
+        _show(listing)
+
+
+def _show(listing: list[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.text import Text
+
+    console = Console()
+    for pipeline in listing:
+        console.print(Text.assemble((printable(pipeline["name"]), "bold"), "  ", printable(pipeline["description"])))
+        for name, schema in pipeline["params"].get("properties", {}).items():
+            setting = printable(f"{name}={json.dumps(schema.get('default'))}")
+            line = Text.assemble((setting, "cyan"), "  ", printable(_notes(schema)))
+            console.print(Padding(line, (0, 0, 0, 4), expand=False))
+
+
+def _notes(schema: dict[str, Any]) -> str:
+    facts = []
+    if "minimum" in schema and "maximum" in schema:
+        facts.append(f"{schema['minimum']:g} to {schema['maximum']:g}")
+    if "enum" in schema:
+        facts.append(" or ".join(map(str, schema["enum"])))
+    if schema.get("live"):
+        facts.append("live")
+    about = schema.get("description", schema.get("title", ""))
+    return f"({', '.join(facts)}) {about}" if facts else str(about)

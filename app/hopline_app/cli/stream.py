@@ -1,0 +1,85 @@
+"""`hopline stream`."""
+
+import sys
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from hopline_app.cli import options
+from hopline_app.cli.signals import Interrupted
+from hopline_app.cli.terminal import Bars
+
+_RAW = "Raw PCM"
+_ENCODINGS = "s16le, f32le, mulaw or alaw"
+
+
+def stream(
+    source: Annotated[str, typer.Argument(metavar="IN", help="An audio file, or - for raw PCM on standard input.")],
+    target: Annotated[str, typer.Argument(metavar="OUT", help="An audio file, or - for raw PCM on standard output.")],
+    server: Annotated[str, typer.Option(metavar="URL", help="The server's address.")] = "http://127.0.0.1:8000",
+    pipeline: options.PipelineName = "denoise",
+    param: options.Params = None,
+    realtime: Annotated[bool, typer.Option("--realtime", help="Send no faster than the audio plays.")] = False,
+    output_sample_rate: options.OutputRate = None,
+    sample_rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="Needed when IN is -.", rich_help_panel=_RAW)
+    ] = None,
+    channels: Annotated[int | None, typer.Option(help="Interleaved.", show_default="1", rich_help_panel=_RAW)] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"{_ENCODINGS}.", show_default="s16le", rich_help_panel=_RAW)
+    ] = None,
+    output_encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"{_ENCODINGS}.", show_default="--encoding", rich_help_panel=_RAW)
+    ] = None,
+    api_key: options.ApiKey = None,
+    retry: options.Retry = 30,
+) -> None:
+    """Stream a file or a pipe through a server, and carry on if the connection is lost."""
+    from hopline_app.cli import stream_ends as ends
+    from hopline_client import Client
+    from hopline_client.ledger import byte_rates
+
+    params, client = options.parse_params(param), Client(server, api_key=api_key, retry_s=retry)
+    if source == "-" and sample_rate is None:
+        raise typer.BadParameter("raw PCM does not state its rate, so it must be given", param_hint="--sample-rate")
+    if target == "-" and sys.stdout.isatty():
+        raise typer.BadParameter("raw PCM is not for a terminal; pipe it into a program", param_hint="OUT")
+
+    with ExitStack() as stack:
+        if source == "-":
+            feed = ends.standard_input(sample_rate or 0, 1 if channels is None else channels, encoding or "s16le")
+        else:
+            feed = stack.enter_context(ends.file_input(source))
+            if encoding or sample_rate not in (None, feed.sample_rate) or channels not in (None, feed.channels):
+                raise typer.BadParameter("--sample-rate, --channels and --encoding describe raw PCM, not a file")
+        raw_encoding = output_encoding or (None if source == "-" else "s16le")
+        opening = client.stream(
+            feed.sample_rate,
+            pipeline=pipeline,
+            channels=feed.channels,
+            encoding=feed.encoding,
+            output_sample_rate=output_sample_rate,
+            output_encoding=raw_encoding if target == "-" else "f32le",  # a file rounds to its own depth
+            **params,
+        )
+        live = stack.enter_context(opening)
+        ready = live.ready
+        ends.check_codes(ready, source, target)
+        sample_format = ends.sample_format(output_encoding) if output_encoding else feed.sample_format
+        write = (
+            ends.write_stdout if target == "-" else stack.enter_context(ends.file_output(target, ready, sample_format))
+        )
+        # In a chain of pipes, the other programs may be using the terminal.
+        report = None if source == "-" else stack.enter_context(Bars().bar(source))
+        received, (input_rate, output_rate) = 0, byte_rates(ready)
+        try:
+            for audio in live.process(ends.paced(feed.pieces, input_rate) if realtime else feed.pieces):
+                write(audio)
+                received += len(audio)
+                if report:
+                    report(received / output_rate, feed.seconds)
+        except Interrupted:
+            if source == "-":
+                stack.close()  # this is how a recording is stopped, so its file is kept
+            raise
