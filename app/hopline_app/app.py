@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from threadpoolctl import threadpool_limits
 
-from hopline_app import info_routes, stream_route, upload_route
+from hopline_app import codec_routes, info_routes, page_routes, stream_route, upload_route
 from hopline_app.access import AccessControl
 from hopline_app.errors import error_response, internal_error
 from hopline_app.service import Service
@@ -49,7 +49,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
     )
-    for module in (stream_route, upload_route, info_routes):
+    for module in (stream_route, upload_route, codec_routes, info_routes, page_routes):
         app.include_router(module.router)
     for error_type in (HoplineError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(error_type, _as_response)

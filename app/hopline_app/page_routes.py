@@ -1,0 +1,46 @@
+"""The web page at `/`, and the JavaScript client that it and other people's pages import."""
+
+import mimetypes
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from starlette.staticfiles import StaticFiles
+
+router = APIRouter(include_in_schema=False)
+
+_WEB = Path(__file__).with_name("web")
+# A wheel carries the client inside the page's folder. An editable install has it only in the checkout.
+_CLIENT = _WEB / "client" if (_WEB / "client").is_dir() else _WEB.parents[2] / "clients" / "browser"
+_PAGE_FILES, _CLIENT_FILES = StaticFiles(directory=_WEB), StaticFiles(directory=_CLIENT)
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # or an upgrade could leave a browser with modules of two versions
+}
+
+mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers refuse to run
+
+
+@router.get("/")
+async def page(request: Request) -> Response:
+    return await _send(_PAGE_FILES, "index.html", request)
+
+
+@router.get("/static/{name}")
+async def page_file(name: str, request: Request) -> Response:
+    return await _send(_PAGE_FILES, name, request)
+
+
+@router.get("/client/{name}")
+async def client_file(name: str, request: Request) -> Response:
+    response = await _send(_CLIENT_FILES, name, request)
+    # Any page may import the client, which can then tell its author that their origin is not allowed.
+    response.headers["Access-Control-Allow-Origin"] = "*"
+    return response
+
+
+async def _send(files: StaticFiles, name: str, request: Request) -> Response:
+    response = await files.get_response(name, request.scope)
+    response.headers.update(_HEADERS)
+    return response

@@ -1,0 +1,43 @@
+/** The one place where the page says that something is wrong. */
+
+import { byId } from "./dom.js";
+
+const REFUSED_FILE = ["unsupported_file", "damaged_file", "invalid_audio", "upload_too_large", "audio_too_long"];
+
+// By error code: a title, and advice where the error's own message is not enough.
+const WORDING = {
+  microphone_denied: ["The microphone is blocked.", "Allow it in this site's settings, by the address bar, and try again."],
+  no_microphone: ["There is no microphone.", "Connect one and try again, or use a file."],
+  insecure_origin: ["The microphone needs a secure page.", "Open this page over HTTPS or at localhost. Files work here."],
+  unauthorized: ["This server needs an API key.", "Ask whoever runs it for one. The page forgets it when you leave."],
+  wrong_key: ["That key was not accepted."],
+  unreachable: ["The server cannot be reached.", "Check that it is still running, and try again."],
+  connection_lost: ["The connection to the server was lost.", "Check that it is still running, and start again."],
+  invalid_parameter: ["These settings were not applied."],
+  file_too_large: ["This file is too large for the page."],
+  long_file: ["This is a long file."],
+  recording_full: ["The recording is full."],
+  ...Object.fromEntries(REFUSED_FILE.map((code) => [code, ["The server refused this file."]])),
+};
+
+/** Show an error, or anything else with a `code` and a `message`. With `retry`, offer a button that calls it. */
+export function showNotice({ code, message }, retry = null) {
+  const [title, text = sentence(message)] = WORDING[code] ?? ["That did not work."];
+  const needsKey = code === "unauthorized" || code === "wrong_key";
+  byId("notice").hidden = false;
+  byId("notice-title").textContent = title;
+  byId("notice-text").textContent = text;
+  byId("key-form").hidden = !needsKey;
+  Object.assign(byId("retry"), { hidden: needsKey || !retry, onclick: retry });
+  if (needsKey) byId("key").focus();
+  else if (code !== "invalid_parameter") byId("notice").scrollIntoView({ block: "nearest" });
+}
+
+export function clearNotice() {
+  byId("notice").hidden = true;
+}
+
+function sentence(message) {
+  // A message may open with a parameter's name, whose case matters.
+  return message.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/\.?$/, ".");
+}
