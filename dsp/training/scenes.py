@@ -35,7 +35,7 @@ class SceneMaker:
             noise *= self._envelope()
 
         speech *= 1 / _rms(speech)
-        snr_db = rng.uniform(25, 60) if self._chance(0.13) else rng.triangular(-6, 7, 27)
+        snr_db = rng.uniform(25, 60) if self._chance(0.12) else rng.triangular(-6, 9, 29)
         noise *= 10 ** (-snr_db / 20) / _rms(noise)
         speech *= self._pauses()
         noisy = speech + noise
@@ -79,7 +79,7 @@ class SceneMaker:
         spectrum = self._excerpt(recording, speed=2 ** self.rng.uniform(-0.45, 0.55))
         if self._chance(0.15):
             spectrum = spectrum.conj()  # backwards
-        spectrum *= self._curve(ripple_db=self.rng.uniform(0, 8), tilt_db=self.rng.normal(-4, 12))
+        spectrum *= self._curve(ripple_db=self.rng.uniform(0, 8), tilt_db=self.rng.normal(-7, 13))
         return self._in_a_room(spectrum) if self._chance(0.12) else spectrum
 
     def _coloured_noise(self) -> Spectrum:
