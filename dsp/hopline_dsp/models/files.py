@@ -1,11 +1,12 @@
 """Pipeline files: NAME.toml, whose `kind` picks the class that checks its keys and builds the pipeline."""
 
 import pkgutil
+import reprlib
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from hopline_dsp.errors import HoplineError, PipelineFileError
 from hopline_dsp.params import explain
@@ -22,7 +23,7 @@ _KINDS = {
 
 
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
-    path = (info.context or {}).get("folder", Path()) / path.expanduser()
+    path = Path((info.context or {}).get("folder", ""), path)
     if not path.is_file():
         raise ValueError(f"expected a file at {path}")
     return path
@@ -37,12 +38,20 @@ class Table(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, keys: Any) -> Any:
+        for key in keys if isinstance(keys, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {reprlib.repr(key)}; expected one of {', '.join(cls.model_fields)}")
+        return keys
+
 
 class PipelineFile(Table):
     """The keys of every kind. Subclass it, add the kind's own, and write `build`."""
 
     kind: str
-    version: int = FORMAT_VERSION
+    version: int = Field(default=FORMAT_VERSION, ge=1)
     description: str = ""
     _folder: Path = Path()
 
@@ -62,17 +71,39 @@ class PipelineFile(Table):
 def read_pipeline_file(path: Path) -> Pipeline:
     """The pipeline that the file describes, named after it. Raises `PipelineFileError`."""
     try:
-        keys = tomllib.loads(path.read_text("utf-8-sig"))
+        keys = _read_keys(path)
         return _kind(keys).model_validate(keys, context={"folder": path.parent}).build(path.stem)
     except ValidationError as error:
         raise PipelineFileError(f"{path}: {explain(error)}") from None
-    except (HoplineError, OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+    except (HoplineError, OSError) as error:
         raise PipelineFileError(f"{path}: {error}") from error
 
 
+def _read_keys(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".toml":
+        raise PipelineFileError("expected a pipeline file, NAME.toml, which in turn names the model's file")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise PipelineFileError(f"cannot read the file: {error.strerror}") from None
+    except UnicodeError:
+        raise PipelineFileError("expected UTF-8 text; save the file again in that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise PipelineFileError(f"expected TOML: {error}") from None
+
+
 def _kind(keys: dict[str, Any]) -> type[PipelineFile]:
+    # First, since a newer format may have kinds and keys that would be reported as mistakes.
+    if isinstance(version := keys.get("version"), int) and version > FORMAT_VERSION:
+        raise PipelineFileError(
+            f"version: expected at most {FORMAT_VERSION}, got {version}; upgrade Hopline to read it"
+        )
     kind = keys.get("kind")
     if not isinstance(kind, str) or kind not in _KINDS:
-        raise PipelineFileError(f"kind: expected one of {', '.join(_KINDS)}, got {kind!r}")
-    found: type[PipelineFile] = pkgutil.resolve_name(_KINDS[kind])
-    return found
+        found = "none" if kind is None else reprlib.repr(kind)
+        raise PipelineFileError(f"kind: expected one of {', '.join(_KINDS)}, got {found}")
+    try:
+        file_type: type[PipelineFile] = pkgutil.resolve_name(_KINDS[kind])
+    except ImportError as error:
+        raise PipelineFileError(f"kind: {kind} needs an extra ({error}); pip install 'hopline[{kind}]'") from None
+    return file_type

@@ -1,0 +1,81 @@
+"""The stages that hand frames to an ONNX graph in the layout it wants, and put its answers back together."""
+
+from typing import Any
+
+import numpy as np
+
+from hopline_dsp import ops
+from hopline_dsp.arrays import Floats
+from hopline_dsp.models.onnx_graph import Graph
+from hopline_dsp.stages import Block, Stage, State
+
+# A frame's axes as the stages hold them. A graph's other axes, "batch" and "frames", have a size of 1.
+_OWN_AXES = ("channels", "samples", "bins", "complex")
+
+
+class GraphStage(Stage):
+    """Run a graph on every frame of [rows, channels, frames, samples or bins], with re and im as a fifth axis."""
+
+    def __init__(self, graph: Graph, input_axes: list[str], output_axes: list[str]) -> None:
+        self.graph = graph
+        self._into_order = _order(input_axes)
+        sizes = {"channels": 1} | dict(zip(output_axes, graph.result.shape, strict=True))
+        own = [axis for axis in _OWN_AXES if axis in sizes]
+        self._result_shape = [sizes[own[position - 2]] for position in _order(output_axes)[2:]]
+        self._out_of_order = np.argsort(_order(output_axes)).tolist()
+
+    def start(self, rows: int, params: Any) -> State:
+        return self.graph.start(rows)
+
+    def step(self, x: Block, state: State) -> Block:
+        outer = (x.shape[2], len(x))
+        frames = x.swapaxes(1, 2).swapaxes(0, 1).transpose(self._into_order)
+        results = self.graph.run(frames.reshape(*outer, *self.graph.source.shape), state)
+        return results.reshape(*outer, *self._result_shape).transpose(self._out_of_order).swapaxes(0, 1).swapaxes(1, 2)
+
+
+def _order(axes: list[str]) -> list[int]:
+    """The transposition from [frames, rows, *own axes] to the graph's order."""
+    named = [axis for axis in (axes if "channels" in axes else ["channels", *axes]) if axis in _OWN_AXES]
+    own = sorted(named, key=_OWN_AXES.index)
+    return [0, 1, *(2 + own.index(axis) for axis in named)]
+
+
+class SpectrumModel(GraphStage):
+    """A graph without a "complex" axis takes magnitudes, or gives magnitudes or real gains."""
+
+    def __init__(self, graph: Graph, input_axes: list[str], output_axes: list[str], *, mask: bool) -> None:
+        super().__init__(graph, input_axes, output_axes)
+        self.takes_pairs, self.gives_pairs, self.mask = "complex" in input_axes, "complex" in output_axes, mask
+
+    def step(self, x: Block, state: State) -> Block:
+        y = super().step(x[..., None].view(np.float32) if self.takes_pairs else np.abs(x), state)
+        if self.gives_pairs:
+            y = np.ascontiguousarray(y).view(np.complex64)[..., 0]
+        if self.mask:
+            y = y * x
+        elif not self.gives_pairs:
+            y = y * np.exp(1j * np.angle(x))
+        return y
+
+
+class WholeFrameModel(GraphStage):
+    """For `Framed`: each row is a frame, and a stream's short last ones are filled with silence."""
+
+    def __init__(self, graph: Graph, input_axes: list[str], output_axes: list[str], *, size: int) -> None:
+        super().__init__(graph, input_axes, output_axes)
+        self.size = size
+
+    def step(self, x: Block, state: State) -> Block:
+        return super().step(ops.pad1d(x, 0, self.size - x.shape[2], "constant")[:, :, None], state)[:, :, 0]
+
+
+class WindowedOverlapAdd(Stage):
+    """Frames [rows, channels, frames, size] to audio. The last, unfinished sums are dropped."""
+
+    def __init__(self, window: Floats, hop: int) -> None:
+        self.window, self.period = window, (1, hop)
+
+    def step(self, x: Block, state: State) -> Block:
+        y, state["partial"] = ops.overlap_add(x * self.window, frame_step=self.period[1], state=state.get("partial"))
+        return y
