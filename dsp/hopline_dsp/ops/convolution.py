@@ -12,8 +12,14 @@ from hopline_dsp.ops.padding import pad1d, unpad1d
 
 # The most elements unfolded for one matrix product: 4 MB of float32, whatever the signal's length.
 _UNFOLD_LIMIT = 1 << 20
+# A tile of this many elements stays in the cache, and one of this many steps repays BLAS's packing of the kernel.
+_CACHED_TILE, _WIDE_TILE = 1 << 16, 192
+_LONG_RUN = 4  # steps for each tap
 # A kernel with few output channels computes this many time steps a window; see _conv_banded.
 _BAND_STEPS = 32
+# Where the ways to multiply change places; see project.
+_FEW_LINES, _THIN_LINES = 6, 32
+_CACHED_WEIGHTS = 1 << 15
 
 
 def extra_padding(length: int, stride: int) -> int:
@@ -71,21 +77,31 @@ def conv_valid(x: Floats, weight: Floats, bias: Floats | None = None, *, stride:
 
 
 def _conv_unfolded(x: Floats, weight: Floats, stride: int, dilation: int, y: Floats) -> None:
-    """Fill `y` by copying the windows into a matrix, so that a whole batch is one product."""
+    """Fill `y` by copying the windows into a matrix, a tile at a time, and multiplying by it."""
     out_channels, in_channels, taps = weight.shape
     window_size = in_channels * taps
     kernel = weight.reshape(out_channels, window_size)
-    unfolded = windows(x, (taps - 1) * dilation + 1, stride)[..., ::dilation]  # [B, Cin, steps, k]
+    span = (taps - 1) * dilation + 1
+    unfolded = x[:, :, ::stride, None] if taps == 1 else windows(x, span, stride)[..., ::dilation]  # [B, Cin, steps, k]
     for rows, steps in _tiles(len(y), y.shape[2], window_size):
         tile = unfolded[rows, :, steps]
         batch, _, count, _ = tile.shape
         # The copy is quick only when its innermost axis is long, so that is time or taps, whichever is longer.
-        if count > taps:
+        if count <= max(taps, _FEW_LINES):
+            lines = np.ascontiguousarray(tile.transpose(0, 2, 1, 3)).reshape(batch * count, window_size)
+            y[rows, :, steps] = project(lines, kernel).reshape(batch, count, out_channels).transpose(0, 2, 1)
+        elif batch == 1 or count >= _WIDE_TILE:
+            # A product for each row lands in place, and with one tap reads its input in place too.
+            columns = tile[..., 0] if taps == 1 else np.ascontiguousarray(tile.swapaxes(2, 3))
+            np.matmul(kernel, _blas_ready(columns.reshape(batch, window_size, count)), out=y[rows, :, steps])
+        else:
             columns = np.ascontiguousarray(tile.transpose(1, 3, 0, 2)).reshape(window_size, batch * count)
             y[rows, :, steps] = (kernel @ columns).reshape(out_channels, batch, count).transpose(1, 0, 2)
-        else:
-            lines = np.ascontiguousarray(tile.transpose(0, 2, 1, 3)).reshape(batch * count, window_size)
-            y[rows, :, steps] = (lines @ kernel.T).reshape(batch, count, out_channels).transpose(0, 2, 1)
+
+
+def _blas_ready(x: Floats) -> Floats:
+    """Before 2.3, NumPy multiplies matrices with gaps along their rows in a plain loop."""
+    return x if x.strides[-1] == x.itemsize else np.ascontiguousarray(x)
 
 
 def _conv_banded(x: Floats, weight: Floats, stride: int, y: Floats) -> None:
@@ -123,13 +139,18 @@ def conv_transpose1d(
 
     A causal layer trims `trim_right_ratio` of them on the right; a non-causal one trims half.
     """
-    if not 0 <= trim_right_ratio <= 1:
-        raise ParameterError(f"trim_right_ratio must be between 0 and 1, got {trim_right_ratio}")
     y = conv_transpose_full(x, weight, stride=stride)
     _add_bias(y, bias)
-    trim = weight.shape[2] - stride
-    right = math.ceil(trim * trim_right_ratio) if causal else trim // 2
-    return unpad1d(y, trim - right, right)
+    return unpad1d(y, *conv_transpose_trim(weight.shape[2], stride, causal, trim_right_ratio))
+
+
+def conv_transpose_trim(kernel_size: int, stride: int, causal: bool, trim_right_ratio: float) -> tuple[int, int]:
+    """The (left, right) trim that leaves `stride` outputs per input."""
+    if not 0 <= trim_right_ratio <= 1:
+        raise ParameterError(f"trim_right_ratio must be between 0 and 1, got {trim_right_ratio}")
+    total = kernel_size - stride
+    right = math.ceil(total * trim_right_ratio) if causal else total // 2
+    return total - right, right
 
 
 def conv_transpose_full(x: Floats, weight: Floats, *, stride: int = 1) -> Floats:
@@ -142,10 +163,29 @@ def conv_transpose_full(x: Floats, weight: Floats, *, stride: int = 1) -> Floats
     for rows, steps in _tiles(len(x), x.shape[2], max(kernel.shape)):
         tile = x[rows, :, steps]
         batch, _, count = tile.shape
-        lines = tile.transpose(0, 2, 1).reshape(batch * count, in_channels)
-        frames = np.dot(lines, kernel).reshape(batch, count, out_channels, taps).transpose(0, 2, 1, 3)
-        add_frames(y[rows, :, steps.start * stride :], frames, stride)
+        total = y[rows, :, steps.start * stride :]
+        if count < _LONG_RUN * taps:
+            lines = tile.transpose(0, 2, 1).reshape(batch * count, in_channels)
+            frames = np.dot(lines, kernel)
+            add_frames(total, frames.reshape(batch, count, out_channels, taps).swapaxes(1, 2), stride)
+        else:
+            # A tap at a time, so that NumPy's inner loop runs along time and not along a short stride.
+            spread = (kernel.T @ _blas_ready(tile)).reshape(batch, out_channels, taps, count)
+            for tap in reversed(range(taps)):
+                total[:, :, tap : tap + count * stride : stride] += spread[:, :, tap]
     return y
+
+
+def project(lines: Floats, weight: Floats) -> Floats:
+    """`lines @ weight.T` for [n, in] and [out, in], in the way that suits n. The result may be in either order."""
+    count, (outputs, inputs) = len(lines), weight.shape
+    if 1 < count <= _FEW_LINES and weight.size > _CACHED_WEIGHTS:
+        # BLAS repacks the whole weight for a matrix product, which costs more than a few lines' arithmetic. It does
+        # not for a vector, so each line meets one slab of the weight while that slab is in the cache.
+        slab = math.gcd(outputs, 1 << (_CACHED_WEIGHTS // inputs or 1).bit_length() - 1)
+        products = weight.reshape(-1, 1, slab, inputs) @ np.ascontiguousarray(lines)[:, :, None]
+        return products.swapaxes(0, 1).reshape(count, outputs)
+    return (weight @ lines.T).T if count <= _THIN_LINES else lines @ weight.T
 
 
 def weight_norm(g: Floats, v: Floats) -> Floats:
@@ -160,7 +200,7 @@ def weight_norm(g: Floats, v: Floats) -> Floats:
 
 def _tiles(batch: int, steps: int, size: int) -> list[tuple[slice, slice]]:
     """Cover [batch, steps] with tiles that unfold to at most _UNFOLD_LIMIT elements, at `size` elements a step."""
-    capacity = max(_UNFOLD_LIMIT // size, 1)
+    capacity = max(min(max(_CACHED_TILE // size, 2 * _WIDE_TILE), _UNFOLD_LIMIT // size), 1)
     width = max(min(steps, capacity), 1)
     height = capacity // width
     return [
