@@ -1,0 +1,106 @@
+"""EnCodec as a pipeline: audio to audio, audio to codes, or codes to audio."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import AfterValidator, Field, create_model
+
+from hopline_dsp.encodec.network import Network
+from hopline_dsp.encodec.quantiser import Dequantise, Quantise
+from hopline_dsp.encodec.segments import SEGMENT_FIELDS, DecodeSegments, EncodeSegments
+from hopline_dsp.errors import InvalidAudioError
+from hopline_dsp.params import Params
+from hopline_dsp.pipeline import Pipeline
+from hopline_dsp.plan import Design
+from hopline_dsp.stages import Block, Chain, Pointwise, Stage
+
+# An LSTM never quite forgets, so a replay of any length only comes close to the stream that broke.
+_WARMUP_SECONDS = 2
+
+
+class EncodecParams(Params):
+    bandwidth: float
+    direction: Literal["roundtrip", "encode", "decode"] = Field(
+        "roundtrip", title="Direction", description="Audio to audio, audio to codes, or codes to audio"
+    )
+
+
+def _params_type(bandwidths: list[float], default: float) -> type[EncodecParams]:
+    def offered(bandwidth: float) -> float:
+        if bandwidth not in bandwidths:
+            raise ValueError(f"should be one of {', '.join(f'{b:g}' for b in bandwidths)} (kbps), got {bandwidth:g}")
+        return bandwidth
+
+    field = Field(
+        default,
+        title="Bandwidth (kbps)",
+        description="The bit rate of the codes",
+        json_schema_extra={"enum": [*bandwidths]},
+    )
+    bandwidth: Any = (Annotated[float, AfterValidator(offered)], field)
+    return create_model("EncodecParams", __base__=EncodecParams, bandwidth=bandwidth)
+
+
+class Encodec(Pipeline):
+    """A mono model codes each channel on its own. A stereo model takes channels in pairs, or one channel as both."""
+
+    params_type: type[EncodecParams]
+
+    def __init__(self, name: str, description: str, network: Network, bandwidth: float) -> None:
+        self.name, self.description, self.network = name, description, network
+        self.geometry = network.config.geometry
+        self.model_rate = self.geometry.sample_rate
+        self.params_type = _params_type(network.config.target_bandwidths, bandwidth)
+
+    def design(self, sample_rate: int, channels: int, params: EncodecParams) -> Design:
+        geometry, row_channels = self.geometry, min(channels, self.geometry.channels)
+        encoder, decoder = self._halves(params.bandwidth)
+        if row_channels < geometry.channels:
+            encoder = Chain(Pointwise(lambda mono: np.repeat(mono, 2, axis=1)), encoder)
+            decoder = Chain(decoder, Pointwise(lambda stereo: stereo.mean(axis=1, keepdims=True)))
+        if geometry.segment_size:
+            hop, warmup = sample_rate // 100, geometry.segment_size - geometry.segment_step
+        else:
+            hop, warmup = geometry.hop, _WARMUP_SECONDS * sample_rate
+        width = self._frame_width(params.bandwidth)
+        if params.direction == "decode":
+            return Design(decoder, 1, row_channels, geometry.frames(warmup), takes_codes=width)
+        if params.direction == "encode":
+            return Design(encoder, hop, row_channels, warmup, gives_codes=width)
+        return Design(Chain(encoder, decoder), hop, row_channels, warmup)
+
+    def process(self, audio: ArrayLike, sample_rate: int, *, channels: int | None = None, **params: Any) -> Block:
+        """As for any pipeline. To decode, `audio` is the codes, and their shape tells the channels."""
+        if params.get("direction") == "decode" and channels is None:
+            channels = self._channels_of(np.shape(audio), params.get("bandwidth"))
+        return super().process(audio, sample_rate, channels=channels, **params)
+
+    def parameters(self, direction: str, bandwidth: object = None) -> EncodecParams:
+        """With the default bandwidth if there is none. Raises `ParameterError`."""
+        return self.params_type.parse(
+            {"direction": direction} | ({} if bandwidth is None else {"bandwidth": bandwidth})
+        )
+
+    def _channels_of(self, shape: tuple[int, ...], bandwidth: object) -> int:
+        chosen = self.parameters("decode", bandwidth).bandwidth
+        width = self._frame_width(chosen)
+        rows, rest = divmod(shape[0] if len(shape) == 2 else 0, width)
+        # Two channels have the shape of one at twice the bandwidth, so that is not left to a default.
+        if rest or not rows or (rows > 1 and bandwidth is None):
+            raise InvalidAudioError(
+                f"codes at {chosen:g} kbps have the shape [{width}, frames], got {shape}; "
+                "pass the bandwidth that they were encoded at"
+            )
+        return rows * self.geometry.channels
+
+    def _halves(self, bandwidth: float) -> tuple[Stage, Stage]:
+        network, geometry = self.network, self.geometry
+        codebooks = network.codebooks[: geometry.codebooks(bandwidth)]
+        encoder, decoder = Chain(network.encoder, Quantise(codebooks)), Chain(Dequantise(codebooks), network.decoder)
+        if geometry.segment_size:
+            return EncodeSegments(encoder, geometry), DecodeSegments(decoder, geometry)
+        return encoder, decoder
+
+    def _frame_width(self, bandwidth: float) -> int:
+        return self.geometry.codebooks(bandwidth) + (SEGMENT_FIELDS if self.geometry.segment_size else 0)
