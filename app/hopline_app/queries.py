@@ -1,4 +1,4 @@
-"""The query strings of the two routes. Any key that they do not know is a parameter of the pipeline."""
+"""The routes' query strings."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -15,11 +15,8 @@ from hopline_dsp.pcm import Encoding
 from hopline_dsp.plan import Plan
 
 
-class PipelineQuery(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-    pipeline: str = "denoise"
-    output_sample_rate: int | None = None
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
     @classmethod
     def parse(cls, query: Mapping[str, Any]) -> Self:
@@ -27,6 +24,15 @@ class PipelineQuery(BaseModel):
             return cls.model_validate(dict(query))
         except ValidationError as error:
             raise ParameterError(explain(error)) from None
+
+
+class PipelineQuery(Query):
+    """Any key that it does not know is a parameter of the pipeline."""
+
+    model_config = ConfigDict(extra="allow")
+
+    pipeline: str = "denoise"
+    output_sample_rate: int | None = None
 
     def choose(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params]:
         pipeline = find(pipelines, self.pipeline)

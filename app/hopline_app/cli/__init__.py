@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from hopline_app.cli.codec import compress, decompress
 from hopline_app.cli.pipelines import pipelines
 from hopline_app.cli.process import process
 from hopline_app.cli.serve import serve
@@ -19,6 +20,8 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(process)
 app.command()(stream)
+app.command()(compress)
+app.command()(decompress)
 app.command()(pipelines)
 
 

@@ -1,0 +1,73 @@
+"""`POST /v1/compress` and `/v1/decompress`: EnCodec's `.ecdc` files, through the same scheduler as any upload."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from hopline_app.queries import Query
+from hopline_app.transfers import AdmittedTransfer, Transfer
+from hopline_app.upload_route import describe_upload, run_blocks
+from hopline_dsp.audio_files import OUTPUT_FORMATS, SampleFormat, open_audio, output_format
+from hopline_dsp.encodec.conversion import Conversion, choose_codec, compressing, decompressing
+from hopline_dsp.encodec.ecdc import MEDIA_TYPE, Header
+
+router = APIRouter()
+
+
+class CodecQuery(Query):
+    pipeline: str | None = Field(None, description="Needed only if more than one EnCodec pipeline fits")
+
+
+class CompressQuery(CodecQuery):
+    bandwidth: float | None = Field(None, description="In kbps; by default the pipeline's")
+
+
+class DecompressQuery(CodecQuery):
+    format: str = "wav"
+    sample_format: SampleFormat | None = None
+    output_sample_rate: int | None = None
+
+
+def _describe(query: type[Query], media_types: Iterable[str]) -> dict[str, Any]:
+    description = describe_upload(query, list(media_types))
+    extra = description["openapi_extra"]
+    extra["parameters"] = [parameter for parameter in extra["parameters"] if parameter["name"] in query.model_fields]
+    return description
+
+
+@router.post("/v1/compress", **_describe(CompressQuery, [MEDIA_TYPE]))
+async def compress(transfer: AdmittedTransfer) -> Response:
+    """Compress an audio file to `.ecdc`, at the model's rate and channels."""
+    query = CompressQuery.parse(transfer.request.query_params)
+    pipeline = choose_codec(transfer.service.pipelines, query.pipeline)
+    params = pipeline.parameters("encode", query.bandwidth)
+    source, result = await transfer.receive(), transfer.temporary_file()
+    opening = open_audio(source, max_seconds=transfer.service.settings.max_upload_seconds)
+    async with transfer.entered_in_thread(opening) as reader:
+        await _convert(transfer, compressing(pipeline, params, reader, result))
+    return transfer.respond(result, MEDIA_TYPE)
+
+
+@router.post("/v1/decompress", **_describe(DecompressQuery, OUTPUT_FORMATS.values()))
+async def decompress(transfer: AdmittedTransfer) -> Response:
+    """Decompress an `.ecdc` file. The result has the model's rate and channels, in 16 bits by default."""
+    service = transfer.service
+    query = DecompressQuery.parse(transfer.request.query_params)
+    result_format = output_format("", query.format)
+    source, result = await transfer.receive(), transfer.temporary_file()
+    header = await transfer.in_thread(Header.read, source, service.settings.max_upload_seconds)
+    pipeline = choose_codec(service.pipelines, query.pipeline, header.model)
+    await _convert(transfer, decompressing(pipeline, header, source, result, **query.model_dump(exclude={"pipeline"})))
+    return transfer.respond(result, OUTPUT_FORMATS[result_format])
+
+
+async def _convert(transfer: Transfer, manager: AbstractContextManager[Conversion]) -> None:
+    service = transfer.service
+    async with transfer.entered_in_thread(manager) as job:
+        plan = await service.plan(
+            transfer.session, job.pipeline, job.params, job.sample_rate, job.channels, job.output_sample_rate
+        )
+        await run_blocks(transfer, service.schedulers[job.pipeline.name], plan, job.params, job.blocks, job.write)
