@@ -42,6 +42,7 @@ export class Microphone {
     } catch (cause) {
       media.getTracks().forEach((track) => track.stop());
       context?.close();
+      await hopline.pipelines(); // the worklet may be missing because the server is, and this says so
       throw new HoplineError("microphone_failed", `audio could not be started: ${cause.message}`, { cause });
     }
   }

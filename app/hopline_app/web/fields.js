@@ -38,7 +38,9 @@ function control(name, schema, value, unit, sampleRate) {
     stop !== schema.exclusiveMinimum &&
     stop !== schema.exclusiveMaximum &&
     !(isPitch && stop >= sampleRate / 2);
-  const allowed = [...new Set([low, ...stops, high, schema.default ?? value, value])].filter(fits).sort((a, b) => a - b);
+  const allowed = [...new Set([low, ...stops, high, schema.default ?? value, value])]
+    .filter(fits)
+    .sort((a, b) => a - b);
   return slider(allowed, value, isPitch ? hertz : (stop) => quantity(stop, unit));
 }
 

@@ -9,7 +9,8 @@ export function levelOf(channels) {
   return Math.max(SILENCE_DB, 10 * Math.log10(energy / (channels.length * channels[0].length || 1)));
 }
 
-export const channelsOf = (buffer) => Array.from({ length: buffer.numberOfChannels }, (_, i) => buffer.getChannelData(i));
+export const channelsOf = (buffer) =>
+  Array.from({ length: buffer.numberOfChannels }, (_, i) => buffer.getChannelData(i));
 
 /** The level of each 50 ms of an AudioBuffer. */
 export class Envelope {

@@ -90,7 +90,10 @@ export class Live {
     this.#stopping = true;
     this.#controls.removeEventListener("adjust", adjust);
     byId("monitor").onchange = null;
-    const full = { code: "recording_full", message: `the page keeps ${clock(MOST_RECORDING_S)} at most, so it stopped` };
+    const full = {
+      code: "recording_full",
+      message: `the page keeps ${clock(MOST_RECORDING_S)} at most, so it stopped`,
+    };
     return { clip: this.#recording(), problem: error ?? (this.#seconds >= MOST_RECORDING_S ? full : null) };
   }
 
@@ -150,7 +153,9 @@ export class Live {
   #recording() {
     const length = this.#tracks.after.length; // shorter than the input if the server was lost
     if (length === 0) return null;
-    const [before, after] = SIDES.map((side) => writeWav(this.#tracks[side].pieces, length, this.#microphone.sampleRate));
+    const [before, after] = SIDES.map((side) =>
+      writeWav(this.#tracks[side].pieces, length, this.#microphone.sampleRate),
+    );
     const clip = new Clip(before, { title: "Your recording", stem: "recording", before });
     return Object.assign(clip, { after, pipeline: this.#pipeline });
   }

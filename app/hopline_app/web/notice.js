@@ -6,9 +6,15 @@ const REFUSED_FILE = ["unsupported_file", "damaged_file", "invalid_audio", "uplo
 
 // By error code: a title, and advice where the error's own message is not enough.
 const WORDING = {
-  microphone_denied: ["The microphone is blocked.", "Allow it in this site's settings, by the address bar, and try again."],
+  microphone_denied: [
+    "The microphone is blocked.",
+    "Allow it in this site's settings, by the address bar, and try again.",
+  ],
   no_microphone: ["There is no microphone.", "Connect one and try again, or use a file."],
-  insecure_origin: ["The microphone needs a secure page.", "Open this page over HTTPS or at localhost. Files work here."],
+  insecure_origin: [
+    "The microphone needs a secure page.",
+    "Open this page over HTTPS or at localhost. Files work here.",
+  ],
   unauthorized: ["This server needs an API key.", "Ask whoever runs it for one. The page forgets it when you leave."],
   wrong_key: ["That key was not accepted."],
   unreachable: ["The server cannot be reached.", "Check that it is still running, and try again."],

@@ -10,7 +10,15 @@ const HIGHEST_HZ = 24000;
 const MOST_FRAMES_PER_COLUMN = 3;
 
 // From silence to the loudest, rising steadily in lightness.
-const COLOURS = [[8, 11, 22], [24, 28, 72], [38, 66, 128], [28, 124, 150], [62, 190, 160], [200, 232, 128], [255, 252, 224]];
+const COLOURS = [
+  [8, 11, 22],
+  [24, 28, 72],
+  [38, 66, 128],
+  [28, 124, 150],
+  [62, 190, 160],
+  [200, 232, 128],
+  [255, 252, 224],
+];
 const PALETTE = Uint32Array.from({ length: 256 }, (_, shade) => {
   const at = (shade / 256) * (COLOURS.length - 1);
   const [from, to] = COLOURS.slice(Math.floor(at));
@@ -69,7 +77,8 @@ export class Spectrogram {
     all.set(this.#unframed);
     all.set(samples, this.#unframed.length);
     let start = 0;
-    for (; start + this.#spectrum.size <= all.length; start += this.#hop) this.#addColumn(this.#spectrum.power(all, start));
+    for (; start + this.#spectrum.size <= all.length; start += this.#hop)
+      this.#addColumn(this.#spectrum.power(all, start));
     this.#unframed = all.subarray(start);
   }
 

@@ -1,0 +1,77 @@
+"""What a visitor does on the page, and checks of what they get."""
+
+import io
+import re
+
+import numpy as np
+import soundfile
+from playwright.sync_api import expect
+
+from tests.support.speech import level_db
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def visit(page, server):
+    page.goto(server.url)
+    expect(button(page, "Start microphone")).to_be_enabled()
+
+
+def expect_notice(page, text):
+    expect(page.get_by_role("alert")).to_contain_text(text)
+
+
+def expect_result(page, details=""):
+    expect(button(page, "Download")).to_be_enabled()
+    expect(page.locator("#details")).to_contain_text(details)
+
+
+def choose_file(page, name, data):
+    with page.expect_file_chooser() as chooser:
+        button(page, "Choose a file").click()
+    chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": data})
+
+
+def record_more(page, seconds):
+    """Wait in the recording's own time, which a busy machine cannot upset."""
+    recorded = re.compile(r"0:(\d\d) recorded")
+    expect(page.locator("#details")).to_contain_text(recorded)
+    target = int(recorded.search(page.locator("#details").inner_text())[1]) + seconds
+    later = "|".join(f"0:{second:02} recorded" for second in range(target, 60))
+    expect(page.locator("#details")).to_contain_text(re.compile(later))
+
+
+def download(page):
+    """The samples, the rate and the file's name."""
+    with page.expect_download() as started:
+        button(page, "Download").click()
+    return *soundfile.read(started.value.path(), dtype="float32"), started.value.suggested_filename
+
+
+def lower_limits(page, **limits):
+    def rewrite(route):
+        source = route.fetch().text()
+        for name, value in limits.items():
+            source, count = re.subn(rf"{name} = [^;]+", f"{name} = {value}", source)
+            assert count == 1
+        route.fulfill(body=source, content_type="text/javascript")
+
+    page.route("**/limits.js", rewrite)
+
+
+def encoded(samples, rate, subtype="PCM_16", format="WAV"):
+    soundfile.write(file := io.BytesIO(), samples, rate, subtype, format=format)
+    return file.getvalue()
+
+
+def assert_denoised(before, after, rate):
+    """Pauses are much quieter, and speech is about as loud as it was."""
+    assert len(before) == len(after)
+    block = rate // 20
+    levels = np.array([[level_db(x[i : i + block]) for x in (before, after)] for i in range(0, len(before), block)])
+    levels = levels[levels[:, 0] > -60]  # a busy machine leaves gaps in the fake microphone
+    drops = np.subtract(*levels[levels[:, 0].argsort()].T)
+    assert np.median(drops[: len(drops) // 4]) > 8
+    assert abs(np.median(drops[-len(drops) // 10 :])) < 3
