@@ -1,10 +1,12 @@
 """Test signals, and the ffmpeg and sox programs as independent writers and readers of audio files."""
 
+import io
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
+import soundfile
 
 
 def tones(channels: int, frames: int, rate: int = 48000) -> np.ndarray:
@@ -44,3 +46,9 @@ def sox(samples: np.ndarray, rate: int, options: str) -> bytes:
 
 def _s16le(samples: np.ndarray) -> bytes:
     return (samples.T * 32768).astype("<i2").tobytes()
+
+
+def wav_bytes(samples, rate, subtype="PCM_16"):
+    """A WAV file of [samples] or [samples, channels], written by soundfile."""
+    soundfile.write(file := io.BytesIO(), samples, rate, subtype, format="wav")
+    return file.getvalue()

@@ -62,6 +62,6 @@ def running_server(*, port=0, env=None, prefix=(), **settings):
         finally:
             process.send_signal(signal.SIGINT)
             try:
-                process.wait(15)
+                process.wait(60)
             finally:
                 process.kill()

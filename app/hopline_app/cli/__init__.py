@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from hopline_app.cli.bench import bench
 from hopline_app.cli.codec import compress, decompress
 from hopline_app.cli.pipelines import pipelines
 from hopline_app.cli.process import process
@@ -23,6 +24,7 @@ app.command()(stream)
 app.command()(compress)
 app.command()(decompress)
 app.command()(pipelines)
+app.command()(bench)
 
 
 @app.callback(invoke_without_command=True)

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from hopline_dsp.denoise.classic import ClassicSuppressor
+from hopline_dsp.denoise.network import NeuralSuppressor, bundled_network
 from hopline_dsp.params import LIVE, Params
 from hopline_dsp.pipeline import Pipeline
 from hopline_dsp.plan import Design
@@ -39,7 +40,9 @@ class Denoise(Pipeline):
         row_channels = channels if params.link_channels else 1
         stage = Chain(
             ReflectPad(hop, hop, stride=hop),
-            DftConv(window * np.float32(1 / len(window)), hop),  # scaled so that a sound has the same spectrum at every rate
+            DftConv(
+                window * np.float32(1 / len(window)), hop
+            ),  # scaled so that a sound has the same spectrum at every rate
             AttenuationLimit(self.suppressor(hop + 1, row_channels)),
             DftConvTranspose(window * len(window), hop),
             Unpad(hop),
@@ -47,7 +50,7 @@ class Denoise(Pipeline):
         return Design(stage, hop, row_channels, warmup=_WARMUP_HOPS * hop, update_lag=hop)
 
     def suppressor(self, bins: int, channels: int) -> Stage:
-        return ClassicSuppressor(bins)
+        return NeuralSuppressor(bundled_network(), bins, channels)
 
 
 class DenoiseClassic(Denoise):

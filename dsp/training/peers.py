@@ -1,0 +1,67 @@
+"""Other live denoisers, with their delay removed, to score and time beside ours."""
+
+import ctypes
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Self
+
+import numpy as np
+import soxr
+
+from hopline_dsp.arrays import Floats
+
+Denoise = Callable[[Floats, int], Floats]
+"""Takes mono audio and its rate, and returns as many samples, aligned with it."""
+
+
+class RnNoise:
+    """One stream of RNNoise, from `pyrnnoise`. Its C function is called directly, so no wrapper's cost is timed."""
+
+    RATE, FRAME, DELAY = 48000, 480, 960
+
+    def __enter__(self) -> Self:
+        from pyrnnoise import rnnoise
+
+        self._library, self._state = rnnoise.lib, rnnoise.create()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._library.rnnoise_destroy(self._state)
+
+    def push(self, samples: Floats) -> Floats:
+        """Denoise whole frames, at the scale of 16-bit integers, in place."""
+        for frame in samples.reshape(-1, self.FRAME):
+            pointer = frame.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+            self._library.rnnoise_process_frame(self._state, pointer, pointer)
+        return samples
+
+
+def rnnoise(audio: Floats, rate: int) -> Floats:
+    with RnNoise() as denoiser:
+        return _in_frames(denoiser.push, audio, rate, RnNoise.RATE, RnNoise.DELAY)
+
+
+def webrtc(audio: Floats, rate: int) -> Floats:
+    """WebRTC's suppressor at level 2, from `webrtc-noise-gain`."""
+    from webrtc_noise_gain import AudioProcessor
+
+    processor = AudioProcessor(0, 2)
+
+    def push(samples: Floats) -> Floats:
+        frames = np.rint(samples).clip(-32768, 32767).astype("<i2").reshape(-1, 160)
+        output = b"".join(processor.Process10ms(frame.tobytes()).audio for frame in frames)
+        return np.frombuffer(output, "<i2").astype(np.float32)
+
+    return _in_frames(push, audio, rate, own_rate=16000, delay=96)
+
+
+def installed() -> dict[str, Denoise]:
+    known = {"RNNoise": ("pyrnnoise", rnnoise), "WebRTC": ("webrtc_noise_gain", webrtc)}
+    return {name: denoise for name, (module, denoise) in known.items() if find_spec(module)}
+
+
+def _in_frames(push: Callable[[Floats], Floats], audio: Floats, rate: int, own_rate: int, delay: int) -> Floats:
+    samples, frame = soxr.resample(audio, rate, own_rate) * np.float32(32768), own_rate // 100
+    output = push(np.pad(samples, (0, delay + frame + -(len(samples) + delay) % frame)))[delay:]
+    aligned: Floats = soxr.resample(output / np.float32(32768), own_rate, rate)[: len(audio)]
+    return aligned

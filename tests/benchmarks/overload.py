@@ -1,0 +1,73 @@
+"""Live calls on one core while something else leans on it: a flood, an upload, a stall, too many callers."""
+
+import argparse
+import multiprocessing
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import soundfile
+
+from hopline_app.load import run_trial
+from tests.benchmarks.pinned import pinned_hopline
+from tests.support.sockets import open_socket
+from tests.support.speech import noisy_speech, to_s16
+
+HOUR = np.resize(np.frombuffer(to_s16(noisy_speech()), "<i2"), 16000 * 3600)
+
+
+def flood(server):
+    audio, size = HOUR.tobytes(), 1 << 20
+    with open_socket(server) as socket:
+        heard = socket.finish(*(audio[start : start + size] for start in range(0, len(audio), size)))
+    print(f"{'':28}the flood got {len(heard.audio) / len(audio):.0%} of its hour back, close code {heard.close_code}")
+
+
+def upload(server, path):
+    with path.open("rb") as file:
+        status = httpx.post(f"{server.url}/v1/process", content=file, timeout=600).status_code
+    print(f"{'':28}the upload of an hour got status {status}")
+
+
+def stall(server):
+
+    process = psutil.Process(server.process.pid)
+    time.sleep(2)
+    process.suspend()
+    time.sleep(1)
+    process.resume()
+
+
+def politely(task, *arguments):
+    os.nice(19)  # it shares a core with the load generator, whose timing it must not disturb
+    task(*arguments)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, default=100, help="half of what the capacity benchmark finds")
+    streams = parser.parse_args().streams
+
+    with pinned_hopline(max_sessions=streams + 1) as server, tempfile.TemporaryDirectory() as folder:
+        soundfile.write(path := Path(folder, "hour.flac"), HOUR, 16000)
+        url = server.stream_url()
+        print(f"{'alone':28}{run_trial(url, 1, 5)}")
+        print(f"{'undisturbed':28}{run_trial(url, streams, 10)}")
+        print(f"{'four times as many arrive':28}{run_trial(url, 4 * streams, 10)}")
+        for label, task, settling_s in (
+            ("beside a flood", (flood, server), 1),
+            ("beside an upload", (upload, server, path), 1),
+            ("from 2 s after a 1 s stall", (stall, server), 5),
+        ):
+            disturbance = multiprocessing.get_context("fork").Process(target=politely, args=task)
+            disturbance.start()
+            print(f"{label:28}{run_trial(url, streams, 10, settling_s=settling_s)}", flush=True)
+            disturbance.join()
+
+
+if __name__ == "__main__":
+    main()

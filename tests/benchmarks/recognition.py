@@ -1,0 +1,47 @@
+"""Whisper-tiny's word errors on noisy and denoised speech, against its own transcripts of the clean speech.
+
+Needs HOPLINE_TEST_DATA, torch, transformers and jiwer.
+"""
+
+import os
+from pathlib import Path
+
+import jiwer
+import numpy as np
+import torch
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from hopline_dsp import load
+from training.scoring import read_pairs
+
+MODEL = "openai/whisper-tiny"
+# Whisper always encodes 30 s, so VoiceBank's short sentences are denoised singly but transcribed four at a time.
+SETS = {"voicebank": 4, "dns": 1}
+LIMITS_DB = (0, 6, 12, load("denoise").params_type().attenuation_limit_db)
+
+
+def main():
+    processor, model = WhisperProcessor.from_pretrained(MODEL), WhisperForConditionalGeneration.from_pretrained(MODEL)
+
+    @torch.no_grad()
+    def transcribe(recordings, together):
+        joined = [np.concatenate(recordings[start : start + together]) for start in range(0, len(recordings), together)]
+        texts = []
+        for start in range(0, len(joined), 10):
+            features = processor(joined[start : start + 10], sampling_rate=16000, return_tensors="pt").input_features
+            tokens = model.generate(features, language="en", task="transcribe", max_new_tokens=64)
+            texts += processor.batch_decode(tokens, skip_special_tokens=True)
+        return [processor.tokenizer.normalize(text) for text in texts]
+
+    for name, together in SETS.items():
+        pairs = read_pairs(Path(os.environ["HOPLINE_TEST_DATA"], "eval", name))
+        reference = transcribe([pair.clean for pair in pairs], together)
+        print(f"{name}, {sum(len(text.split()) for text in reference)} words")
+        for limit in LIMITS_DB:
+            audio = [load("denoise").process(pair.noisy, pair.rate, attenuation_limit_db=limit) for pair in pairs]
+            errors = jiwer.wer(reference, transcribe(audio, together))
+            print(f"  {f'limit {limit:g} dB' if limit else 'noisy':14}{errors:6.1%}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

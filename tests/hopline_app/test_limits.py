@@ -1,0 +1,172 @@
+"""Limits, overload, and clients that misbehave."""
+
+import io
+import shutil
+import socket
+import time
+from contextlib import contextmanager, suppress
+from threading import Thread
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+import soundfile
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from tests.support.media import wav_bytes
+from tests.support.server import running_server, wait_until
+from tests.support.sockets import open_socket
+from tests.support.speech import noise, to_s16
+
+MEGABYTE = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def small():
+    limits = {"max_sessions": 2, "max_uploads": 1, "max_upload_bytes": 99999, "max_upload_seconds": 60}
+    with running_server(max_message_bytes=4096, **limits) as server:
+        yield server
+        assert "Traceback" not in server.log
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    with running_server(idle_timeout_s=2) as server:
+        yield server
+        assert "Traceback" not in server.log
+
+
+def wait_until_empty(server):
+    wait_until(lambda: server.metric("hopline_sessions") == 0, "every session to end")
+
+
+def silent_flac(seconds):
+    soundfile.write(file := io.BytesIO(), np.zeros(8000 * seconds, np.int16), 8000, format="flac")
+    return file.getvalue()
+
+
+@contextmanager
+def raw_upload(server, body, length=None, query=""):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        head = f"POST /v1/process?{query} HTTP/1.1\r\nHost: x\r\nContent-Length: {length or len(body)}\r\n\r\n"
+        connection.sendall(head.encode() + body)
+        yield connection
+
+
+def test_a_full_server_turns_newcomers_away_until_there_is_room(small):
+    wait_until_empty(small)
+    with open_socket(small) as first, open_socket(small):
+        with pytest.raises(InvalidStatus) as refusal, open_socket(small):
+            pass
+        assert (refusal.value.response.status_code, refusal.value.response.headers["Retry-After"]) == (503, "2")
+        assert b"max_sessions" in refusal.value.response.body
+        assert len(first.finish(bytes(999 * 2)).audio) == 999 * 2
+    wait_until_empty(small)
+    with open_socket(small) as later:
+        assert later.ready["type"] == "ready"
+
+
+@pytest.mark.parametrize("size", [4097, 8 * MEGABYTE])
+def test_an_oversized_message_closes_with_1009(small, size):
+    wait_until_empty(small)
+    with open_socket(small) as opened:
+        with suppress(ConnectionClosed):
+            opened.send(bytes(size))
+        assert opened.read().close_code == 1009
+        assert "4096" in opened.connection.close_reason
+
+
+def test_output_keeps_to_the_message_limit_too(small):
+    wait_until_empty(small)
+    with open_socket(small, {"max_size": 4096}, output_sample_rate=192000) as opened:
+        assert len(opened.finish(bytes(4096)).audio) == 4096 * 12
+
+
+def test_a_large_upload_is_refused_whether_or_not_it_says_so(small):
+    with raw_upload(small, b"", length=10**10) as connection:
+        assert connection.recv(999).startswith(b"HTTP/1.1 413")
+    wait_until_empty(small)
+    response = httpx.post(f"{small.url}/v1/process", content=iter([bytes(60000)] * 2))
+    assert (response.status_code, response.json()["code"]) == (413, "upload_too_large")
+
+
+def test_a_small_file_of_long_silence_is_refused(small):
+    wait_until_empty(small)
+    response = httpx.post(f"{small.url}/v1/process", content=silent_flac(61))
+    assert (response.status_code, response.json()["code"]) == (413, "audio_too_long")
+
+
+def test_uploads_past_the_limit_are_told_to_come_back(small):
+    wait_until_empty(small)
+    with raw_upload(small, b"RIFF", length=999):
+        wait_until(lambda: small.metric("hopline_sessions", kind="upload"), "the upload to be admitted")
+        response = httpx.post(f"{small.url}/v1/process", content=b"x")
+    assert (response.status_code, response.json()["code"]) == (503, "too_many_uploads")
+    assert response.headers["retry-after"]
+
+
+def test_a_client_that_sends_nothing_is_closed_but_empty_messages_keep_it(impatient):
+    with open_socket(impatient) as silent, open_socket(impatient) as quiet:
+        for _ in range(15):
+            quiet.send(b"")
+            time.sleep(0.2)
+        assert quiet.finish().close_code == 1000
+        heard = silent.read()
+    assert (heard.last["code"], heard.close_code) == ("idle_timeout", 1008)
+
+
+def test_a_client_that_never_reads_holds_little_memory_and_is_dropped(impatient):
+    process = psutil.Process(impatient.process.pid)
+    before, peak, sent = process.memory_info().rss, 0, 0
+    deaf = {"max_queue": 1, "ping_interval": None}
+    with open_socket(impatient, deaf, pipeline="filter", output_sample_rate=192000) as opened:
+        with suppress(ConnectionClosed):
+            for sent in range(200):  # noqa: B007
+                opened.send(bytes(MEGABYTE))
+                peak = max(peak, process.memory_info().rss)
+        wait_until_empty(impatient)
+    assert sent < 100
+    assert peak - before < 40 * MEGABYTE
+
+
+def test_a_stalled_upload_and_an_unread_download_give_up_their_places(impatient):
+    with raw_upload(impatient, b"RIFF", length=999) as connection:
+        assert connection.recv(999).startswith(b"HTTP/1.1 408")
+    with raw_upload(impatient, silent_flac(60), query="pipeline=filter&output_sample_rate=192000") as connection:
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        wait_until_empty(impatient)
+
+
+def test_a_client_that_sends_flat_out_gets_everything_while_others_are_served(server):
+    audio = to_s16(noise(16000 * 300))
+    with open_socket(server, pipeline="passthrough") as hog, open_socket(server, pipeline="passthrough") as caller:
+        sender = Thread(target=hog.send, args=[audio[at : at + MEGABYTE] for at in range(0, len(audio), MEGABYTE)])
+        sender.start()
+        first = hog.connection.recv(60)
+        assert caller.finish(audio[:640]).audio == audio[:640]
+        sender.join()
+        assert first + hog.finish().audio == audio
+
+
+def test_work_stops_when_the_uploader_leaves(server):
+    def seconds_done():
+        return server.metric("hopline_audio_seconds_total", pipeline="denoise-classic")
+
+    before = seconds_done()
+    with raw_upload(server, silent_flac(3600), query="pipeline=denoise-classic"):
+        wait_until(lambda: seconds_done() > before, "work to begin")
+    wait_until_empty(server)
+    assert seconds_done() - before < 1800
+
+
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit, to make writes fail as on a full disk")
+def test_a_full_disk_is_a_clear_error_and_leaves_no_files(tmp_path):
+    with running_server(prefix=["prlimit", "--fsize=200000"], env={"TMPDIR": str(tmp_path)}) as server:
+        big = wav_bytes(noise(600000), 16000)
+        for body in ({"content": big}, {"files": {"file": big}}, {"content": silent_flac(30)}):
+            response = httpx.post(f"{server.url}/v1/process?pipeline=filter", timeout=60, **body)
+            assert (response.status_code, response.json()["code"]) == (507, "disk_full")
+        assert httpx.post(f"{server.url}/v1/process", content=silent_flac(1), timeout=60).status_code == 200
+        assert not list(tmp_path.iterdir())
+        assert not [file for file in psutil.Process(server.process.pid).open_files() if str(tmp_path) in file.path]

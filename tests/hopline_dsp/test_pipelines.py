@@ -1,0 +1,91 @@
+"""`passthrough` and `filter`, and what every pipeline does with wrong arguments."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import signal
+
+from hopline_dsp import load
+from hopline_dsp.errors import InvalidAudioError, ParameterError, UnknownPipelineError
+from tests.support.speech import noise
+
+
+@pytest.mark.parametrize("rate", [8000, 11025, 44100, 192000])
+@pytest.mark.parametrize("length", [1, 17, 20011])
+def test_passthrough_returns_16_bit_audio_bit_for_bit(rate, length):
+    rng = np.random.default_rng(length)
+    samples = np.stack([rng.integers(-32768, 32768, length), rng.choice([-32768, 32767], length)])
+    np.testing.assert_array_equal(np.rint(load("passthrough").process(samples / 32768, rate) * 32768), samples)
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 48000])
+@pytest.mark.parametrize(("highpass", "lowpass"), [(300, 0), (0, 2000), (300, 3400)])
+def test_filter_equals_scipy(rate, highpass, lowpass):
+    reach = 2 * (rate // 100)
+
+    def low(hz):
+        return signal.firwin(2 * reach + 1, hz, window=("kaiser", 6), fs=rate)
+
+    kernel = (low(lowpass) if lowpass else signal.unit_impulse(2 * reach + 1, "mid")) - (highpass and low(highpass))
+    x = noise(rate // 3 + 1)
+    expected = 10 ** (4 / 20) * signal.convolve(np.pad(x, reach, "reflect"), kernel, "valid")
+    y = load("filter").process(x, rate, highpass_hz=highpass, lowpass_hz=lowpass, gain_db=4)
+    assert_allclose(y, expected, atol=1e-5)
+
+
+def test_a_filter_change_fades_in_over_the_hop_after_its_sample():
+    stream, x = load("filter").stream(16000), np.ones(1000)
+    before = stream.push(x)
+    stream.update(gain_db=6)
+    assert stream.update(gain_db=-20) == 1120
+    y = np.concatenate([before, stream.push(x), stream.end()])
+    assert_allclose(y, np.interp(np.arange(2000), [1120, 1279], [1, 0.1]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "options", "message"),
+    [
+        ("denoise", 7999, {}, "sample_rate must be between 8000 and 192000, got 7999"),
+        ("denoise", 16000, {"output_sample_rate": 0}, "output_sample_rate must be between"),
+        ("denoise", 16000, {"channels": 17}, "channels must be between 1 and 16, got 17"),
+        ("denoise", 16000, {"strength": 1}, "unknown parameter 'strength'; .* attenuation_limit_db"),
+        ("denoise", 16000, {"attenuation_limit_db": -1}, "attenuation_limit_db: .* 0, got -1"),
+        ("denoise", 16000, {"attenuation_limit_db": "nan"}, "attenuation_limit_db: .*finite"),
+        ("filter", 8000, {"lowpass_hz": 4000}, "lowpass_hz must be below half the sample rate, 4000"),
+        ("filter", 8000, {"lowpass_hz": 100, "highpass_hz": 200}, "lowpass_hz must be above highpass_hz"),
+    ],
+)
+def test_wrong_arguments_are_named(name, rate, options, message):
+    with pytest.raises(ParameterError, match=message):
+        load(name).stream(rate, **options)
+
+
+def test_an_unknown_pipeline_lists_the_known_ones():
+    with pytest.raises(UnknownPipelineError, match=r"'denoiser'.*passthrough"):
+        load("denoiser")
+
+
+@pytest.mark.parametrize(
+    ("audio", "message"),
+    [
+        (np.zeros(9, np.int16), "floats"),
+        (np.zeros((1000, 2)), r"\[channels, samples\]"),
+        (np.zeros((1, 1, 9)), "shape"),
+        (np.array([0, np.nan]), "NaN"),
+        (np.array([0, 1e30]), r"1e\+30"),
+    ],
+)
+def test_wrong_audio_is_refused(audio, message):
+    with pytest.raises(InvalidAudioError, match=message):
+        load("denoise").process(audio, 16000)
+
+
+def test_a_refused_push_or_update_leaves_the_stream_as_it_was():
+    x, stream = noise(2, 2000), load("denoise").stream(16000, channels=2)
+    first = stream.push(x[:, :777])
+    with pytest.raises(InvalidAudioError):
+        stream.push(x * np.inf)
+    with pytest.raises(ParameterError, match="link_channels cannot change"):
+        stream.update(link_channels=True, attenuation_limit_db=0)
+    y = np.concatenate([first, stream.push(x[:, 777:]), stream.end()], axis=1)
+    assert_allclose(y, load("denoise").process(x, 16000), atol=1e-4)

@@ -1,0 +1,36 @@
+"""The scores that the denoisers must keep on real recordings."""
+
+import numpy as np
+import pytest
+
+from hopline_dsp import load
+from training.scoring import as_telephone, read_pairs, score
+
+
+@pytest.mark.parametrize(
+    ("name", "recordings", "least"),
+    [
+        ("denoise-classic", "voicebank", (2.38, 0.9, 13)),
+        ("denoise", "voicebank", (2.55, 0.925, 16.0)),
+        ("denoise", "dns", (2.15, 0.925, 13.5)),
+    ],
+)
+def test_noisy_speech(test_data, name, recordings, least):
+    scores = score(load(name).process, read_pairs(test_data / "eval" / recordings))
+    assert np.greater_equal(scores, least).all(), scores
+
+
+@pytest.fixture(scope="module")
+def some_pairs(test_data):
+    return read_pairs(test_data / "eval/voicebank")[::5] + read_pairs(test_data / "eval/dns")[::5]
+
+
+def test_clean_speech(some_pairs):
+    assert score(load("denoise").process, [pair._replace(noisy=pair.clean) for pair in some_pairs]).pesq >= 4.0
+
+
+def test_telephone_speech_improves(some_pairs):
+    calls = [as_telephone(pair) for pair in some_pairs]
+    before, after = score(lambda audio, rate: audio, calls), score(load("denoise").process, calls)
+    assert after.pesq > before.pesq + 0.2
+    assert after.stoi > before.stoi

@@ -1,0 +1,56 @@
+"""The wire protocol spoken by hand, so that tests of the server do not lean on Hopline's own client."""
+
+import json
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+
+@dataclass
+class Heard:
+    audio: bytes = b""
+    messages: list = field(default_factory=list)
+    close_code: int | None = None
+
+    @property
+    def last(self):
+        return self.messages[-1]
+
+
+class Socket:
+    def __init__(self, connection):
+        self.connection = connection
+        self.ready = json.loads(connection.recv(60))
+
+    def send(self, *messages):
+        for message in messages:
+            self.connection.send(json.dumps(message) if isinstance(message, dict) else message)
+
+    def read(self, until=None):
+        """Everything up to a message of the type `until`, or to the close."""
+        heard, pieces = Heard(), []
+        with suppress(ConnectionClosed):
+            while not (heard.messages and heard.last["type"] == until):
+                message = self.connection.recv(60)
+                assert message, "the server sent an empty message"
+                pieces.append(message) if isinstance(message, bytes) else heard.messages.append(json.loads(message))
+        heard.audio, heard.close_code = b"".join(pieces), self.connection.close_code
+        return heard
+
+    def finish(self, *messages):
+        self.send(*messages, {"type": "end"})
+        return self.read()
+
+
+@contextmanager
+def open_socket(server, options=None, **query):
+    """`options` go to the WebSocket library. By default it reads without limit, so that sending never blocks."""
+    settings = {"max_queue": None, "proxy": None, "close_timeout": 1} | (options or {})
+    with connect(server.stream_url(**query), **settings) as connection:
+        yield Socket(connection)
+
+
+def pieces(data, size):
+    return [data[start : start + size] for start in range(0, len(data), size)]
