@@ -1,5 +1,6 @@
 """What a stream has sent and received, kept so that a new connection can carry on where a lost one stopped. No I/O."""
 
+import json
 import math
 from collections import deque
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 
 from hopline_client.errors import ServerError
 from hopline_client.messages import CODES, Done, End, Error, Flush, Flushed, Ready, Update, Updated
+from hopline_dsp.errors import ParameterError
 from hopline_dsp.pcm import Encoding
 
 _WINDOW_S = 4  # audio in flight, beyond what the pipeline itself holds back
@@ -106,7 +108,11 @@ class Ledger:
 
     def add_update(self, params: dict[str, Any], on_answer: Callable[[Updated | Error], None]) -> None:
         """`on_answer` is called again for each replay of the update."""
-        self._changes.append(_Change(self._end, params, Update(params=params).model_dump_json(), on_answer))
+        try:
+            text = json.dumps({"type": "update", "params": params}, default=float)  # float for NumPy's numbers
+        except (TypeError, ValueError):
+            raise ParameterError("parameters must be numbers, text or booleans") from None
+        self._changes.append(_Change(self._end, json.loads(text)["params"], text, on_answer))
 
     def next_message(self) -> bytes | str | None:
         """What to send now, if anything."""

@@ -164,9 +164,8 @@ class AsyncStream:
     def _stop(self, error: Exception) -> None:
         self._error = self._error or error
         self._notify()
-        if not self._is_done:  # or else they are about to finish, with a proper close
-            for task in self._tasks:
-                task.cancel()
+        for task in self._tasks:
+            task.cancel()
 
     async def _run(self, connection: Connection) -> None:
         while True:
@@ -262,9 +261,11 @@ async def open_stream(connect: Callable[[], Awaitable[Connection]], retry_s: flo
     connection = await connect()
     try:
         stream = AsyncStream(connection.ready, connect, retry_s)
-        stream._start(stream._run(connection))
+        running = stream._start(stream._run(connection))
         try:
             yield stream
+            if stream._is_done:
+                await asyncio.wait([running])  # it is closing the connection properly
         finally:
             stream._stop(ValueError("the stream is closed"))
             await asyncio.gather(*stream._tasks, return_exceptions=True)
