@@ -1,6 +1,7 @@
 """`hopline pipelines`."""
 
 import json
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -38,7 +39,7 @@ def _show(listing: list[dict[str, Any]]) -> None:
     from rich.padding import Padding
     from rich.text import Text
 
-    console = Console()
+    console = Console(width=None if sys.stdout.isatty() else 1000)  # whole lines for grep
     for pipeline in listing:
         console.print(Text.assemble((printable(pipeline["name"]), "bold"), "  ", printable(pipeline["description"])))
         for name, schema in pipeline["params"].get("properties", {}).items():

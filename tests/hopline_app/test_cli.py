@@ -1,0 +1,226 @@
+"""The `hopline` command, run as a user runs it."""
+
+import json
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from PIL import Image
+
+from hopline_dsp import load
+from tests.hopline_client.relay import unused_url
+from tests.support.server import running_server, wait_until
+from tests.support.speech import NOISY_PATH, noise, noisy_speech, to_s16
+
+COMMAND = [sys.executable, "-m", "hopline_app"]
+AUDIO = to_s16(noise(16000))
+RAW = ["--sample-rate", "16000", "--pipeline", "passthrough"]
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOPLINE_API_KEY", "HOPLINE_PIPELINES"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def hopline(*arguments, stdin=b"", status=0, env=None):
+    command = [*COMMAND, *map(str, arguments)]
+    result = subprocess.run(command, input=stdin, capture_output=True, env=os.environ | (env or {}), timeout=120)
+    assert result.returncode == status, result.stderr.decode()
+    return result
+
+
+@contextmanager
+def started(*arguments, **pipes):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | pipes
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], bufsize=0, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def read_at_least(pipe, size):
+    data = b""
+    while len(data) < size:
+        assert select.select([pipe], [], [], 60)[0], "no output came"
+        more = pipe.read(1 << 16)
+        assert more, "the output ended"
+        data += more
+    return data
+
+
+def write_silence(path, minutes):
+    with soundfile.SoundFile(path, "w", 8000, 1) as file:
+        for _ in range(minutes):
+            file.write(np.zeros(8000 * 60, np.int16))
+
+
+def test_version_loads_no_heavy_library():
+    result = hopline("--version", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.stdout.decode().split() == ["hopline", version("hopline")]
+    assert not re.search(rb"\| +(numpy|websockets|fastapi|httpx|rich)$", result.stderr, re.MULTILINE)
+
+
+def test_pipelines_here_and_on_a_server(server):
+    assert b"attenuation_limit_db=" in hopline("pipelines").stdout
+    remote = json.loads(hopline("pipelines", "--json", "--server", server.url).stdout)
+    assert json.loads(hopline("pipelines", "--json").stdout) == remote
+
+
+@pytest.mark.parametrize("way", ["process", "process --server {}", "stream --server {}"])
+def test_every_way_gives_the_same_file(server, way):
+    stereo = np.stack([noisy_speech()[:32000], noise(32000)])
+    soundfile.write("in.wav", stereo.T, 16000, "PCM_24")
+    options = ["--param", "attenuation_limit_db=9", "--output-sample-rate", 8000]
+    result = hopline(*way.format(server.url).split(), "in.wav", "out.flac", *options)
+    assert result.stdout == result.stderr == b""
+    info = soundfile.info("out.flac")
+    assert (info.format, info.subtype, info.samplerate) == ("FLAC", "PCM_24", 8000)
+    expected = load("denoise").process(stereo, 16000, output_sample_rate=8000, attenuation_limit_db=9)
+    np.testing.assert_allclose(soundfile.read("out.flac")[0].T, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ("process missing.wav out.wav", 1, "missing.wav: No such file"),
+        ("process bad.toml out.wav", 1, "bad.toml: "),
+        ("process {clip} out.xyz", 1, "suffix must be one of"),
+        ("process {clip} out.wav --param nope=1", 1, "unknown parameter 'nope'"),
+        ("process {clip} out.wav --param nope", 2, "KEY=VALUE"),
+        ("process {clip} out.wav --pipeline bad.toml", 1, "bad.toml: expected TOML"),
+        ("process {clip} out.wav --pipeline nope --server {url}", 1, "unknown pipeline 'nope'"),
+        ("process {clip} out.wav --spectrogram nowhere/a.png", 1, "nowhere/a.png"),
+        ("stream {clip} out.wav --server {nobody}", 1, "connection refused"),
+        ("stream - out.wav --server {url}", 2, "--sample-rate"),
+        ("stream - out.wav --server {url} --sample-rate 16000", 1, "not raw PCM"),
+        ("serve --port {port}", 1, "the port is taken"),
+        ("serve --workers 0", 1, "workers: should be greater than 0"),
+        ("serve --port 0 --pipelines .", 1, "bad.toml: expected TOML"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_nothing(server, tmp_path, arguments, status, cause):
+    (tmp_path / "bad.toml").write_text("this is not a pipeline, nor audio")
+    values = {"clip": NOISY_PATH, "url": server.url, "port": server.port, "nobody": unused_url()}
+    arguments = [argument.format(**values) for argument in arguments.split()]
+    (line,) = hopline(*arguments, stdin=NOISY_PATH.read_bytes()[:999], status=status).stderr.decode().splitlines()
+    assert line.startswith("error: ")
+    assert cause in line
+    assert [path.name for path in tmp_path.iterdir()] == ["bad.toml"]
+
+
+def test_a_folder_run_reports_failures_and_finishes_the_rest(tmp_path):
+    (tmp_path / "in/deeper").mkdir(parents=True)
+    for name, frames in {"a.wav": 100, "a.flac": 200, "deeper/z.wav": 0}.items():
+        soundfile.write(f"in/{name}", noise(frames), 8000)
+    (tmp_path / "in/[red]b\x1b[2J\n.wav").write_text("broken")
+    (tmp_path / "in/notes.txt").write_text("not audio")
+    result = hopline("process", "in", "out", "--format", "wav", "--spectrogram", "pictures", status=1)
+    failure, summary = result.stderr.decode().splitlines()
+    assert r"[red]b\x1b[2J\n.wav" in failure
+    assert summary == "3 of 4 files written to out; 1 failed"
+    results = {str(path.relative_to("out")): soundfile.info(path).frames for path in Path("out").rglob("*.*")}
+    assert results == {"a.wav": 100, "a.flac.wav": 200, "deeper/z.wav": 0}
+    assert Image.open("pictures/deeper/z.wav.png").format == "PNG"
+
+
+def test_progress_shows_on_a_terminal_and_names_stay_text():
+    soundfile.write(name := "[bold]a\x1b]0;.wav", noise(8000), 8000)
+    screen, terminal = pty.openpty()
+    with started("process", name, "out.wav", stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # how a terminal says that its program has gone
+            while data := os.read(screen, 4096):
+                shown += data
+        os.close(screen)
+        assert process.wait() == 0
+    assert rb"[bold]a\x1b]0;.wav" in shown
+    assert b"100%" in shown
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_is_quiet_and_leaves_nothing(tmp_path, number):
+    write_silence("in.flac", 30)
+    with started("process", "in.flac", "out.wav", "--output-sample-rate", 48000) as process:
+        wait_until(lambda: any(path.stat().st_size > 9999 for path in tmp_path.glob(".*partial")), "some output")
+        process.send_signal(number)
+        assert process.communicate(timeout=60) == (b"", b"")
+        assert process.returncode == 128 + number
+    assert [path.name for path in tmp_path.iterdir()] == ["in.flac"]
+
+
+@pytest.mark.parametrize("way", ["process --spectrogram a.png", "stream --server {}"])
+def test_memory_does_not_grow_with_the_file(server, way):
+    # From a small parent, since a child's peak starts at its parent's size.
+    measure = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1)[2])"
+    peaks = []
+    for minutes in (2, 20):
+        write_silence("in.wav", minutes)
+        command = [*COMMAND, *way.format(server.url).split(), "in.wav", "out.wav", "--pipeline", "filter"]
+        peaks.append(int(subprocess.check_output([sys.executable, "-c", measure, *command])))
+    assert peaks[1] < 1.12 * peaks[0]
+
+
+def test_raw_pcm_goes_through_in_other_formats(server):
+    formats = ["--channels", 2, "--output-encoding", "f32le"]
+    output = hopline("stream", "-", "-", "--server", server.url, *RAW, *formats, stdin=AUDIO).stdout
+    np.testing.assert_allclose(np.frombuffer(output, "<f4"), np.frombuffer(AUDIO, "<i2") / 32768, atol=1e-6)
+
+
+def test_a_live_pipe_is_answered_at_once_and_survives_a_restart():
+    key = os.environ | {"HOPLINE_API_KEY": "s3cret"}
+    with (
+        running_server(api_keys="s3cret") as first,
+        started("stream", "-", "-", "--server", first.url, "--retry", 120, *RAW, env=key) as process,
+    ):
+        process.stdin.write(AUDIO[:640])
+        output = read_at_least(process.stdout, 320)
+        first.process.kill()
+        first.process.wait()
+        with running_server(port=first.port, api_keys="s3cret"):
+            rest, complaints = process.communicate(AUDIO[640:], timeout=120)
+    assert (output + rest, complaints, process.returncode) == (AUDIO, b"", 0)
+
+
+def test_realtime_takes_as_long_as_the_audio(server):
+    soundfile.write("in.wav", np.frombuffer(2 * AUDIO, "<i2"), 16000)
+    with started("stream", "in.wav", "-", "--server", server.url, "--realtime", *RAW) as process:
+        before = time.monotonic()
+        assert process.communicate(timeout=60) == (2 * AUDIO, b"")
+        assert time.monotonic() - before > 2
+    assert float(re.findall(r"audio_s=2.0 wall_s=([\d.]+)", server.log)[-1]) >= 1.99
+
+
+def test_a_closed_pipe_ends_quietly(server):
+    write_silence("in.flac", 5)
+    with started("stream", "in.flac", "-", "--server", server.url) as process:
+        read_at_least(process.stdout, 1)
+        process.stdout.close()
+        assert process.stderr.read() == b""
+        assert process.wait(60) == 141
+
+
+def test_ctrl_c_stops_a_recording_and_keeps_it(server, tmp_path):
+    with started("stream", "-", "out.wav", "--server", server.url, *RAW) as process:
+        process.stdin.write(AUDIO)
+        wait_until(lambda: any(path.stat().st_size > 16000 for path in tmp_path.glob(".*partial")), "some output")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130  # with its input still open
+        assert process.stderr.read() == b""
+    kept = soundfile.read("out.wav", dtype="int16")[0].tobytes()
+    assert len(kept) > 15000
+    assert AUDIO.startswith(kept)
