@@ -1,0 +1,49 @@
+"""A filter that runs its pipeline in this process."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hopline_client.filters.delay_line import DelayLine
+from hopline_dsp import Stream, load
+from hopline_dsp.errors import ParameterError
+
+
+class LocalFilter:
+    """Its delay is the pipeline's latency. A wrong name or parameter raises at once, not in the middle of a call."""
+
+    def __init__(self, pipeline: str | Path, params: Mapping[str, Any]) -> None:
+        self.pipeline = load(pipeline)
+        self._params = self.pipeline.params_type.parse(params)
+        self._open: tuple[Stream, DelayLine] | None = None
+        self._made = 0
+
+    def prepare(self, sample_rate: int, channels: int) -> tuple[Stream, DelayLine]:
+        """The stream for this format, which is a new one if the format has changed."""
+        if self._open is None or (self._open[1].sample_rate, self._open[1].channels) != (sample_rate, channels):
+            stream = self.pipeline.stream(sample_rate, channels=channels, **self._params.model_dump())
+            if stream.plan.design.takes_codes or stream.plan.design.gives_codes:
+                raise ParameterError("a filter needs a pipeline that turns audio into audio")
+            line = DelayLine(sample_rate, channels)
+            line.lengthen(max(stream.plan.latency_ms, stream.plan.startup_ms))
+            self._open, self._made = (stream, line), 0
+        return self._open
+
+    def process(self, audio: bytes | memoryview, sample_rate: int, channels: int) -> bytes:
+        stream, line = self.prepare(sample_rate, channels)
+        dry = line.decode(audio)
+        wet = stream.push(dry)
+        line.put_dry(dry)
+        line.put_wet(wet, self._made)
+        self._made += wet.shape[1]
+        return line.take()
+
+    def update(self, changes: Mapping[str, Any]) -> None:
+        """Raises `ParameterError`, and then changes nothing."""
+        if self._open:
+            self._open[0].update(**changes)
+        self._params = self._params.changed(changes)
+
+    def reset(self) -> None:
+        """Forget the audio so far."""
+        self._open = None

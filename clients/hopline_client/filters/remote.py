@@ -1,0 +1,147 @@
+"""A filter that uses a server while the server keeps up, and passes audio through while it does not."""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from hopline_client.backoff import Backoff
+from hopline_client.client import AsyncClient
+from hopline_client.errors import ConnectionFailedError
+from hopline_client.filters.delay_line import DelayLine
+from hopline_client.stream import AsyncStream
+from hopline_dsp import HoplineError
+from hopline_dsp.errors import ParameterError
+
+# Waiting takes less time than the audio lasts, so frames that have queued up behind a wait always drain.
+_WAITING_SHARE = 0.75
+_GIVE_UP_LAG_S = 1  # late audio is of no use, so a server this far behind is left for a new connection
+_RECOVERED_S = 2  # filtered without a break, before trouble counts as over
+
+
+class RemoteFilter:
+    def __init__(
+        self,
+        client: AsyncClient,
+        line: DelayLine,
+        options: Mapping[str, Any],
+        max_wait_s: float,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._client, self._line, self._options, self._warn = client, line, dict(options), warn
+        self._max_wait_s = self._wait_left_s = max_wait_s
+        self._changes: deque[Mapping[str, Any]] = deque()
+        self._backoff = Backoff(math.inf)
+        self._progressed = asyncio.Event()
+        self._in_trouble = False
+        self._filtered_s = 0.0
+
+        # While there is a connection.
+        self._unsent: asyncio.Queue[bytes] | None = None
+        self._deadline: asyncio.Timeout | None = None
+        self._answered_to = 0
+
+        self._task = asyncio.create_task(self._keep_connected())
+
+    async def first_attempt(self) -> None:
+        await self._progressed.wait()
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    def update(self, changes: Mapping[str, Any]) -> None:
+        self._changes.append(changes)
+
+    def reset(self) -> None:
+        self._line.mute()
+
+    async def process(self, audio: bytes) -> bytes:
+        line = self._line
+        samples = line.decode(audio)
+        seconds = samples.shape[1] / line.sample_rate
+        line.put_dry(samples)
+        self._wait_left_s = min(self._wait_left_s + _WAITING_SHARE * seconds, self._max_wait_s)
+        if self._unsent is not None:
+            self._unsent.put_nowait(audio)
+            lag_s = (line.position - self._answered_to) / line.sample_rate
+            if lag_s <= 0:
+                await self._wait_for_server()
+            elif lag_s > _GIVE_UP_LAG_S and self._deadline:
+                self._deadline.reschedule(0)
+                self._deadline = None
+        await asyncio.sleep(0)  # a burst of frames must not starve the connection
+
+        self._filtered_s = self._filtered_s + seconds if line.is_ready else 0
+        if self._filtered_s > _RECOVERED_S:
+            self._in_trouble = False
+            self._backoff.reset()
+        elif self._unsent is not None and self._answered_to < line.end - line.delay:
+            self._report("the server is late; if it is far away, raise delay_ms")
+        return line.take()
+
+    async def _wait_for_server(self) -> None:
+        started = time.monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._wait_left_s):
+                while self._unsent is not None and self._answered_to < self._line.end - self._line.delay:
+                    self._progressed.clear()
+                    await self._progressed.wait()
+        self._wait_left_s = max(self._wait_left_s - (time.monotonic() - started), 0)
+
+    async def _keep_connected(self) -> None:
+        while True:
+            error: HoplineError = ConnectionFailedError("the server fell behind")
+            try:
+                await self._use_connection()
+            except HoplineError as failure:
+                error = failure
+            except TimeoutError:
+                pass
+            self._unsent = self._deadline = None
+            self._report(str(error))
+            self._progressed.set()
+            await self._backoff.pause(error)
+
+    async def _use_connection(self) -> None:
+        line = self._line
+        async with (
+            asyncio.timeout(None) as deadline,
+            self._client.stream(line.sample_rate, channels=line.channels, **self._options) as stream,
+        ):
+            ready = stream.ready
+            if {ready.encoding, ready.output_encoding} != {"s16le"} or ready.output_sample_rate != line.sample_rate:
+                raise ParameterError("a filter needs a pipeline that keeps the rate and the encoding")
+            line.lengthen(max(ready.latency_ms, ready.startup_ms))
+            self._unsent, self._deadline, self._answered_to = asyncio.Queue(), deadline, line.end
+            self._progressed.set()
+            try:
+                async for audio in stream.process(self._input(stream, self._unsent)):
+                    wet = line.decode(audio)
+                    line.put_wet(wet, self._answered_to)
+                    self._answered_to += wet.shape[1]
+                    self._progressed.set()
+            finally:
+                self._unsent = self._deadline = None
+
+    async def _input(self, stream: AsyncStream, unsent: asyncio.Queue[bytes]) -> AsyncIterator[bytes]:
+        while True:
+            audio = await unsent.get()
+            # A change is kept until a server has answered it, and goes into later connections only if it was accepted.
+            while self._changes:
+                try:
+                    await stream.update(**self._changes[0])
+                    self._options |= self._changes[0]
+                except ParameterError as error:
+                    self._warn(f"settings ignored: {error}")
+                self._changes.popleft()
+            yield audio
+
+    def _report(self, trouble: str) -> None:
+        self._filtered_s = 0
+        if not self._in_trouble:
+            self._in_trouble = True
+            self._warn(f"passing audio through unfiltered for now: {trouble}")

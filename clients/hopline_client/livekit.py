@@ -1,0 +1,44 @@
+"""Hopline as a LiveKit frame processor. Needs the `livekit` extra; docs/agents.md describes it."""
+
+from typing import Any
+
+from livekit import rtc
+
+from hopline_client.filters.local import LocalFilter
+
+__all__ = ["HoplineProcessor"]
+
+
+class HoplineProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
+    """Pass it as `noise_cancellation`, one for each track. It runs in this process.
+
+    Each frame comes back the same size, delayed by the pipeline's latency. `params` are the pipeline's parameters.
+    """
+
+    def __init__(self, pipeline: str = "denoise", **params: Any) -> None:
+        self._filter = LocalFilter(pipeline, params)
+        self._enabled = True
+
+    @property
+    def enabled(self) -> bool:
+        return self._enabled
+
+    @enabled.setter
+    def enabled(self, value: bool) -> None:
+        if not value:
+            self._filter.reset()  # what it holds would be stale by the time that it is enabled again
+        self._enabled = value
+
+    def update(self, **params: Any) -> None:
+        """Change parameters without a click. Raises `ParameterError`, and then changes nothing."""
+        self._filter.update(params)
+
+    def _process(self, frame: rtc.AudioFrame) -> rtc.AudioFrame:
+        if not self._enabled:
+            return frame
+        rate, channels, samples = frame.sample_rate, frame.num_channels, frame.samples_per_channel
+        audio = self._filter.process(frame.data[: channels * samples], rate, channels)
+        return rtc.AudioFrame(bytearray(audio), rate, channels, samples, userdata=frame.userdata)
+
+    def _close(self) -> None:
+        self._filter.reset()

@@ -1,0 +1,7 @@
+from tests.hopline_client.manual import examples
+
+
+def test_the_manuals_examples_run():
+    names = {}
+    exec(examples("agents.md"), names)
+    assert names["on_a_server"].audio_in_filter

@@ -1,0 +1,147 @@
+"""The audio filter, in a real Pipecat pipeline and against real servers."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import numpy as np
+import pytest
+from loguru import logger
+from pipecat.frames.frames import FilterEnableFrame, FilterUpdateSettingsFrame, InputAudioRawFrame
+from pipecat.tests.utils import SleepFrame, run_test
+from pipecat.transports.base_input import BaseInputTransport
+from pipecat.transports.base_transport import TransportParams
+
+from hopline_client.pipecat import HoplineFilter
+from hopline_dsp import load
+from tests.hopline_client.relay import relay_to, unused_url
+from tests.support.server import running_server
+from tests.support.speech import from_s16, noisy_speech, to_s16
+
+PATIENT = {"max_wait_ms": 10_000}  # so that a busy machine does not look like a slow server
+LEVEL = np.full(320, 0.5)  # 20 ms that a gain of -20 dB tells from unfiltered audio
+QUIETER = {"pipeline": "filter", "gain_db": -20}
+
+
+@pytest.fixture
+def warnings():
+    lines = []
+    sink = logger.add(lines.append, level="WARNING", filter="hopline_client")
+    yield lines
+    logger.remove(sink)
+
+
+@pytest.fixture(params=["in process", "server"])
+def url(request):
+    return request.getfixturevalue("server").url if request.param == "server" else None
+
+
+class Microphone(BaseInputTransport):
+    async def start(self, frame):
+        await super().start(frame)
+        await self.set_transport_ready(frame)
+
+    async def process_frame(self, frame, direction):
+        if self._audio_task and not isinstance(frame, InputAudioRawFrame):
+            await self._audio_in_queue.join()  # or the end of the pipeline overtakes the audio
+        await super().process_frame(frame, direction)
+
+
+@asynccontextmanager
+async def call(url, **options):
+    """A function that speaks live until the output settles at a level, and all the output."""
+    audio_filter, heard = HoplineFilter(url, **options), []
+
+    async def speak_until(level, frames=5):
+        for _ in range(3000):
+            heard.append(from_s16(await audio_filter.filter(to_s16(LEVEL))))
+            assert len(heard[-1]) == len(LEVEL)
+            if len(heard) >= frames and np.allclose(heard[-frames:], level, atol=1e-3):
+                return
+            await asyncio.sleep(0.02)
+        raise AssertionError(f"the level never came to {level}")
+
+    await audio_filter.start(16000)
+    try:
+        yield audio_filter, speak_until, heard
+    finally:
+        await audio_filter.stop()
+
+
+def assert_unbroken(heard):
+    audio = np.concatenate(heard[6:])
+    assert audio.min() > 0.049
+    assert np.abs(np.diff(audio)).max() < 0.01
+
+
+async def test_inside_a_real_pipeline(url, warnings):
+    speech = to_s16(noisy_speech()[:32000])
+    params = TransportParams(audio_in_enabled=True, audio_in_filter=HoplineFilter(url, **PATIENT))
+    audio = [InputAudioRawFrame(speech[start : start + 640], 16000, 1) for start in range(0, len(speech), 640)]
+    script = [SleepFrame(), *audio, FilterEnableFrame(False), SleepFrame(1), InputAudioRawFrame(speech[:640], 16000, 1)]
+    frames, _ = await run_test(Microphone(params), frames_to_send=script, start_timeout=60)
+    *filtered, untouched = (frame.audio for frame in frames if isinstance(frame, InputAudioRawFrame))
+    delay = 640 if url else 320
+    expected = np.pad(load("denoise").process(from_s16(speech), 16000), (delay, 0))[:-delay]
+    np.testing.assert_allclose(from_s16(b"".join(filtered)), expected, atol=1e-4)
+    assert untouched == speech[:640]
+    assert not warnings
+
+
+async def test_settings_and_enable_frames(url, warnings):
+    async with call(url, pipeline="filter", **PATIENT) as (audio_filter, speak_until, _):
+        await speak_until(0.5)
+        await audio_filter.process_frame(FilterUpdateSettingsFrame({"gain_db": 999}))
+        await audio_filter.process_frame(FilterUpdateSettingsFrame({"gain_db": -20}))
+        await speak_until(0.05)
+        await audio_filter.process_frame(FilterEnableFrame(False))
+        await speak_until(0.5)
+        await audio_filter.process_frame(FilterEnableFrame(True))
+        await speak_until(0.05)
+    (warning,) = warnings
+    assert "gain_db" in warning
+
+
+async def test_a_killed_server_is_bridged_and_rejoined_with_the_settings_in_force(warnings):
+    with running_server() as first:
+        async with call(first.url, pipeline="filter", **PATIENT) as (audio_filter, speak_until, heard):
+            await audio_filter.process_frame(FilterUpdateSettingsFrame({"gain_db": -20}))
+            await speak_until(0.05)
+            first.process.kill()
+            await speak_until(0.5, frames=40)
+            with running_server(port=first.port):
+                await speak_until(0.05)
+                assert len(warnings) == 1
+    assert_unbroken(heard)
+
+
+async def test_a_stalled_server_is_not_waited_for(server, warnings):
+    async with relay_to(server) as relay, call(relay.url, **QUIETER) as (audio_filter, speak_until, heard):
+        await speak_until(0.05)
+        relay.flowing.clear()
+        await speak_until(0.5)
+        started = time.monotonic()
+        for _ in range(3000):
+            await audio_filter.filter(to_s16(LEVEL))
+        assert time.monotonic() - started < 30  # half of the audio's length
+        relay.flowing.set()
+        await speak_until(0.05)
+    assert len(warnings) == 1
+    assert_unbroken(heard)
+
+
+async def test_a_distant_server_needs_a_longer_delay(server, warnings):
+    async with relay_to(server) as relay:
+        relay.lag_s = 0.1
+        async with call(relay.url, **QUIETER) as (_, speak_until, _):
+            await speak_until(0.5, frames=20)
+        assert "delay_ms" in warnings[0]
+        async with call(relay.url, delay_ms=600, **QUIETER) as (_, speak_until, _):
+            await speak_until(0.05, frames=20)
+
+
+async def test_a_call_starts_without_its_server(warnings):
+    async with call(unused_url()) as (_, speak_until, _):
+        await speak_until(0.5, frames=30)
+    (warning,) = warnings
+    assert "refused" in warning
