@@ -100,7 +100,8 @@ def check_audio(audio: Floats) -> None:
 
 
 def _as_rows(audio: Floats, plan: Plan) -> Block:
-    return audio.reshape(-1, plan.design.takes_codes or plan.design.row_channels, audio.shape[2])
+    # Interleaved audio would pass its memory order on to every stage's arrays.
+    return np.ascontiguousarray(audio).reshape(-1, plan.design.takes_codes or plan.design.row_channels, audio.shape[2])
 
 
 def _as_streams(output: Block, streams: int, plan: Plan) -> Floats:

@@ -185,6 +185,6 @@ def test_random_conversations_end_properly_and_free_their_sessions(server):
                     continue
                 socket.send({"type": "end"})
             heard = socket.read()
-        assert (heard.last["type"], heard.close_code) in [("done", 1000), ("error", 1008)]
+        assert (heard.last["type"], heard.close_code) in [("done", 1000), ("error", 1008)], (query, heard.last)
     wait_until(lambda: server.metric("hopline_sessions") == 0, "every session to be freed")
     assert "Traceback" not in server.log

@@ -33,7 +33,7 @@ def speech(channels, length, seed=0):
 def test_any_split_equals_the_whole(name, length, cuts, channels, rate, data):
     options = {"output_sample_rate": data.draw(st.sampled_from([rate, rate, 8000, 24000]))}
     options |= data.draw(st.sampled_from(PARAMS[name]))
-    x = speech(channels, length)
+    x = np.asarray(speech(channels, length), order=data.draw(st.sampled_from("CF")))
     whole = load(name).process(x, rate, **options)
     assert whole.shape == (channels, round(length * options["output_sample_rate"] / rate))
 

@@ -32,7 +32,7 @@ class Server:
 
     def _announced_port(self):
         assert self.process.poll() is None, f"the server exited:\n{self.log}"
-        found = re.search(r"listening on http://[^ ]+:(\d+)", self.log)
+        found = re.search(r"listening on http://\S+:(\d+)", self.log)
         return found and found[1]
 
     @property

@@ -48,7 +48,7 @@ class Network:
         self.head = tensors["head.weight"]
 
     def __call__(self, planes: Floats, state: State) -> tuple[Floats, Floats, Floats]:
-        """From features [PLANES, rows, frames, BANDS] to logits of the low and the high gains, and the filter's taps."""
+        """From features [PLANES, rows, frames, BANDS] to logits of the low and high gains, and the filter taps."""
         _, rows, frames, _ = planes.shape
         count = rows * frames
         planes = planes.reshape(PLANES, count, -1)
