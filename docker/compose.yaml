@@ -1,0 +1,60 @@
+# docker compose -f docker/compose.yaml up                     two replicas behind http://127.0.0.1:8000
+# docker compose -f docker/compose.yaml up --scale hopline=4   one for each core that you can spare
+name: hopline
+
+x-confined: &confined
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 30s # longer than HOPLINE_DRAIN_GRACE_S
+
+services:
+  hopline:
+    <<: *confined
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+    init: true
+    deploy:
+      replicas: 2
+    environment: # each is taken from your shell or from docker/.env, if it is set there
+      - HOPLINE_API_KEYS
+      - HOPLINE_ALLOWED_ORIGINS
+      - HOPLINE_WORKERS
+      - HOPLINE_MAX_SESSIONS
+      - HOPLINE_MAX_MESSAGE_BYTES
+      - HOPLINE_IDLE_TIMEOUT_S
+      - HOPLINE_MAX_UPLOADS
+      - HOPLINE_MAX_UPLOAD_BYTES
+      - HOPLINE_MAX_UPLOAD_SECONDS
+      - HOPLINE_GATHER_MS
+      - HOPLINE_DRAIN_GRACE_S
+      - HOPLINE_LOG_FORMAT
+    volumes:
+      - type: bind
+        source: ${HOPLINE_PIPELINES:-./pipelines}
+        target: /pipelines
+        read_only: true
+      - models:/cache
+      - /tmp # uploads wait here; on disk, since they can be gigabytes
+
+  # No depends_on: it would stop the proxy first, and cut calls off before the replicas could drain them.
+  proxy:
+    <<: *confined
+    image: docker.io/library/haproxy:3.0-alpine
+    ports:
+      - ${HOPLINE_PUBLISH:-127.0.0.1:8000}:8000
+    environment:
+      LISTEN: :8000
+      NAMESERVER: 127.0.0.11:53 # Docker's own
+      REPLICAS: hopline:8000
+    volumes:
+      - ./haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8000/readyz"]
+      interval: 5s
+      start_period: 60s
+
+volumes:
+  models:
