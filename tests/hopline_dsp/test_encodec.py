@@ -40,6 +40,25 @@ def test_project_is_a_matrix_product(count, shape):
     assert_array_equal(project(lines.T, weight), lines.T @ weight.T)
 
 
+@pytest.mark.parametrize(("batch", "length"), [(1, 20), (3, 20), (1, 5000), (3, 700)])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "taps", "stride"), [(32, 16, 3, 1), (32, 1, 7, 1), (8, 8, 1, 1), (8, 16, 10, 5)]
+)
+def test_convolutions_of_the_networks_shapes_are_the_plain_sums(batch, length, inputs, outputs, taps, stride):
+    random = np.random.default_rng(0)
+    x, weight = (
+        random.integers(-4, 5, s).astype(np.float32) for s in ((batch, length, inputs), (outputs, inputs, taps))
+    )
+    x = x.swapaxes(1, 2)
+    windows = np.lib.stride_tricks.sliding_window_view(x, taps, axis=2)[:, :, ::stride]
+    assert_array_equal(ops.conv_valid(x, weight, stride=stride), np.einsum("bctk,ock->bot", windows, weight))
+
+    spread = np.zeros((batch, outputs, (length - 1) * stride + taps))
+    for tap in range(taps):
+        spread[:, :, tap + stride * np.arange(length)] += np.einsum("bct,oc->bot", x, weight[:, :, tap])
+    assert_array_equal(ops.conv_transpose_full(x, weight.swapaxes(0, 1), stride=stride), spread)
+
+
 def test_lstm_follows_its_equations():
     random = np.random.default_rng(0)
     w, u, b, x = (random.standard_normal(shape, np.float32) for shape in ((12, 5), (12, 3), 12, (2, 5, 9)))

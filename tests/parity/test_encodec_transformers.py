@@ -52,8 +52,8 @@ def assert_same_codes(ours, theirs, model, audio):
         book = np.argmax(ours[:, frame] != theirs[:, frame])
         residual = latent[:, frame] - sum(books[index][theirs[index, frame]] for index in range(book))
         a, b = (np.square(residual - books[book][codes[book, frame]]).sum() for codes in (ours, theirs))
-        print(f"near tie in frame {frame}, codebook {book}: {a:.9g} against {b:.9g}")
         assert abs(a - b) <= NEAR_TIE * min(a, b)
+        print(f"near tie in frame {frame}, codebook {book}: {a:.9g} against {b:.9g}")
 
 
 def their_codes(model, audio, bandwidth):
