@@ -25,6 +25,7 @@ def open_session(path: Path) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+    options.enable_mem_reuse = False  # its bookkeeping costs more than it saves on a frame's small tensors
     options.log_severity_level = 4  # its errors are raised too, and would break up a JSON log
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
@@ -86,18 +87,26 @@ class Graph:
         return side_by_side.reshape(*frames.shape[:2], *self.result.shape)
 
     def _run(self, frames: Block, state: State, rows_a_call: int) -> Floats:
-        source, result = self.source, self.result
+        if frames.shape[1] <= rows_a_call:
+            return self._run_together(frames, state)
+        groups = [slice(first, first + rows_a_call) for first in range(0, frames.shape[1], rows_a_call)]
+        parts = [{name: tensor[rows] for name, tensor in state.items()} for rows in groups]
+        results = [self._run_together(frames[:, rows], part) for rows, part in zip(groups, parts, strict=True)]
+        state.update({name: np.concatenate([part[name] for part in parts]) for name in state})
+        return np.concatenate(results, axis=1)
+
+    def _run_together(self, frames: Block, state: State) -> Floats:
+        source, result, feed = self.source, self.result, self.constants.copy()
         results = np.empty((*frames.shape[:2], *result.shape), np.float32)
-        for first in range(0, frames.shape[1], rows_a_call):
-            rows = slice(first, first + rows_a_call)
-            feed = self.constants | {port.name: port.to_graph(state[port.name][rows]) for port in self.states}
-            for index in range(len(frames)):
-                feed[source.name] = source.to_graph(frames[index, rows])
-                frame, *states = self.session.run(self._outputs, feed)
-                results[index, rows] = result.from_graph(frame)
-                feed.update(zip(self._fed_back, states, strict=True))
-            for port in self.states:
-                state[port.name][rows] = port.from_graph(feed[port.name])
+        for port in self.states:
+            feed[port.name] = port.to_graph(state[port.name])
+        for index in range(len(frames)):
+            feed[source.name] = source.to_graph(frames[index])
+            frame, *states = self.session.run(self._outputs, feed)
+            results[index] = result.from_graph(frame)
+            feed.update(zip(self._fed_back, states, strict=True))
+        for port in self.states:
+            state[port.name] = port.from_graph(feed[port.name]).astype(state[port.name].dtype, copy=False)
         return results
 
     def _batches_faithfully(self) -> bool:

@@ -9,8 +9,8 @@ from hopline_dsp.arrays import Floats
 from hopline_dsp.models.onnx_graph import Graph
 from hopline_dsp.stages import Block, Stage, State
 
-# A frame's axes as the stages hold them. A graph's other axes, "batch" and "frames", have a size of 1.
-_OWN_AXES = ("channels", "samples", "bins", "complex")
+# Where a block has each axis. A graph's other axes, "batch" and "frames", have a size of 1 for one stream.
+_POSITIONS = {"channels": 1, "samples": 3, "bins": 3, "complex": 4}
 
 
 class GraphStage(Stage):
@@ -19,26 +19,27 @@ class GraphStage(Stage):
     def __init__(self, graph: Graph, input_axes: list[str], output_axes: list[str]) -> None:
         self.graph = graph
         self._into_order = _order(input_axes)
-        sizes = {"channels": 1} | dict(zip(output_axes, graph.result.shape, strict=True))
-        own = [axis for axis in _OWN_AXES if axis in sizes]
-        self._result_shape = [sizes[own[position - 2]] for position in _order(output_axes)[2:]]
         self._out_of_order = np.argsort(_order(output_axes)).tolist()
+        sizes = dict(zip(output_axes, graph.result.shape, strict=True))
+        self._result_shape = [sizes.get(axis, 1) for axis in _own_axes(output_axes)]
 
     def start(self, rows: int, params: Any) -> State:
         return self.graph.start(rows)
 
     def step(self, x: Block, state: State) -> Block:
         outer = (x.shape[2], len(x))
-        frames = x.swapaxes(1, 2).swapaxes(0, 1).transpose(self._into_order)
-        results = self.graph.run(frames.reshape(*outer, *self.graph.source.shape), state)
-        return results.reshape(*outer, *self._result_shape).transpose(self._out_of_order).swapaxes(0, 1).swapaxes(1, 2)
+        results = self.graph.run(x.transpose(self._into_order).reshape(*outer, *self.graph.source.shape), state)
+        return results.reshape(*outer, *self._result_shape).transpose(self._out_of_order)
+
+
+def _own_axes(axes: list[str]) -> list[str]:
+    """Those of a graph's axes that a block has too. A block always has channels."""
+    return [axis for axis in (axes if "channels" in axes else ["channels", *axes]) if axis in _POSITIONS]
 
 
 def _order(axes: list[str]) -> list[int]:
-    """The transposition from [frames, rows, *own axes] to the graph's order."""
-    named = [axis for axis in (axes if "channels" in axes else ["channels", *axes]) if axis in _OWN_AXES]
-    own = sorted(named, key=_OWN_AXES.index)
-    return [0, 1, *(2 + own.index(axis) for axis in named)]
+    """The transposition from a block to [frames, rows, *own axes in the graph's order]."""
+    return [2, 0, *(_POSITIONS[axis] for axis in _own_axes(axes))]
 
 
 class SpectrumModel(GraphStage):
