@@ -2,7 +2,7 @@ import { HoplineError } from "./errors.js";
 
 const UNPROCESSED = { noiseSuppression: false, echoCancellation: false, autoGainControl: false };
 const MONO = { channelCount: 1, channelCountMode: "explicit", outputChannelCount: [1] };
-const MOST_UNANSWERED_S = 15;
+const MOST_UNANSWERED_S = 30;
 const CAPTURE_PROBLEMS = {
   NotAllowedError: ["microphone_denied", "permission to use the microphone was denied"],
   NotFoundError: ["no_microphone", "no microphone was found"],

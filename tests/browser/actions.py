@@ -50,15 +50,15 @@ def download(page):
     return *soundfile.read(started.value.path(), dtype="float32"), started.value.suggested_filename
 
 
-def lower_limits(page, **limits):
+def lower_limits(page, file="limits.js", **limits):
     def rewrite(route):
-        source = route.fetch().text()
+        source = (response := route.fetch()).text()
         for name, value in limits.items():
             source, count = re.subn(rf"{name} = [^;]+", f"{name} = {value}", source)
             assert count == 1
-        route.fulfill(body=source, content_type="text/javascript")
+        route.fulfill(response=response, body=source)
 
-    page.route("**/limits.js", rewrite)
+    page.route(f"**/{file}", rewrite)
 
 
 def encoded(samples, rate, subtype="PCM_16", format="WAV"):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hopline_dsp
-from tests.browser.actions import assert_denoised
+from tests.browser.actions import assert_denoised, lower_limits
 from tests.support.server import running_server, wait_until
 from tests.support.speech import NOISY_PATH, noisy_speech
 
@@ -101,6 +101,7 @@ def test_the_microphone_is_denoised_and_plays_into_a_media_stream(run):
 def test_a_server_that_stops_answering_releases_the_microphone(run, page):
     ready = '{"type": "ready", "max_message_bytes": 65536}'
     page.route_web_socket(re.compile("/v1/stream"), lambda socket: socket.send(ready))
+    lower_limits(page, "microphone.js", MOST_UNANSWERED_S=1)
     page.reload()
     body = """const microphone = await hopline.microphone({ sampleRate: 8000 });
         await microphone.use();

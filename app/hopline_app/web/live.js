@@ -12,6 +12,8 @@ import { toInt16, writeWav } from "./wav.js";
 const BRIGHTEST_DB = -15;
 const METER_FALL_DB_PER_S = 60;
 const ROUND_TRIPS_KEPT = 50;
+const FRAME_MS = 33;
+const MOST_FRAME_MS = 1000;
 
 /** One side of the stream: its recording, its picture and its level. */
 class Track {
@@ -147,7 +149,8 @@ export class Live {
     const median = this.#roundTrips.toSorted((a, b) => a - b)[this.#roundTrips.length >> 1];
     byId("round-trip").textContent = median === undefined ? "…" : `${Math.round(median)} ms`;
     byId("details").textContent = `${hertz(this.#microphone.sampleRate)} mono · ${clock(this.#seconds)} recorded`;
-    requestAnimationFrame(() => this.#paint());
+    // A device that cannot keep up shows it as a long round trip, and is spared some drawing.
+    setTimeout(() => this.#paint(), Math.min(Math.max(FRAME_MS, (median ?? 0) / 4), MOST_FRAME_MS));
   }
 
   #recording() {

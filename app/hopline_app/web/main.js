@@ -62,7 +62,6 @@ async function processClip(signal) {
 
 function openClip(load) {
   return startTask(async (signal) => {
-    if (live) result.clear();
     const loaded = await load(signal);
     signal.throwIfAborted();
     clip = loaded;
@@ -79,16 +78,21 @@ async function loadSample(signal) {
 async function record(signal) {
   const session = await Live.open(hopline, controls);
   if (signal.aborted) return session.stop();
-  signal.addEventListener("abort", () => session.stop());
+  signal.onabort = () => {
+    session.stop();
+    setLive(null);
+    result.clear();
+  };
   clip = null;
   result.clear();
   setLive(session);
   const { clip: recording, problem } = await session.run();
-  if (live === session) setLive(null);
   signal.throwIfAborted();
   clip = recording;
   if (recording) await result.show(recording, signal);
   else result.clear();
+  signal.onabort = null;
+  setLive(null);
   if (problem) throw problem;
 }
 

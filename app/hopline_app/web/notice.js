@@ -19,6 +19,10 @@ const WORDING = {
   wrong_key: ["That key was not accepted."],
   unreachable: ["The server cannot be reached.", "Check that it is still running, and try again."],
   connection_lost: ["The connection to the server was lost.", "Check that it is still running, and start again."],
+  too_slow: [
+    "The stream fell too far behind.",
+    "The server, the network or this device is too slow for this pipeline.",
+  ],
   invalid_parameter: ["These settings were not applied."],
   file_too_large: ["This file is too large for the page."],
   long_file: ["This is a long file."],
