@@ -63,15 +63,13 @@ def conv_valid(x: Floats, weight: Floats, bias: Floats | None = None, *, stride:
     _check_operands(x, weight, input_axis=1)
     check_integer("stride", stride, 1)
     check_integer("dilation", dilation, 1)
-    out_channels, in_channels, taps = weight.shape
+    out_channels, _, taps = weight.shape
     steps = max((x.shape[2] - (taps - 1) * dilation - 1) // stride + 1, 0)
     y = np.empty((len(x), out_channels, steps), np.result_type(x, weight))
     if y.size:
         narrow = out_channels <= 4 and dilation == 1 and taps >= 8 * stride
         if narrow and steps >= _BAND_STEPS and len(x) * steps >= 8 * _BAND_STEPS:
             _conv_banded(x, weight, stride, y)
-        elif stride == dilation == 1 < taps and 2 * out_channels <= in_channels and steps >= _WIDE_TILE:
-            _conv_shifted(x, weight, y)
         else:
             _conv_unfolded(x, weight, stride, dilation, y)
     _add_bias(y, bias)
@@ -99,20 +97,6 @@ def _conv_unfolded(x: Floats, weight: Floats, stride: int, dilation: int, y: Flo
         else:
             columns = np.ascontiguousarray(tile.transpose(1, 3, 0, 2)).reshape(window_size, batch * count)
             y[rows, :, steps] = (kernel @ columns).reshape(out_channels, batch, count).transpose(1, 0, 2)
-
-
-def _conv_shifted(x: Floats, weight: Floats, y: Floats) -> None:
-    """Fill `y` for a kernel that narrows its input: multiply first, then shift and add the fewer products."""
-    out_channels, in_channels, taps = weight.shape
-    kernel = weight.transpose(2, 0, 1).reshape(taps * out_channels, in_channels)
-    for rows, steps in _tiles(len(y), y.shape[2], len(kernel)):
-        total = y[rows, :, steps]
-        batch, _, count = total.shape
-        tile = _blas_ready(x[rows, :, steps.start : steps.start + count + taps - 1])
-        products = (kernel @ tile).reshape(batch, taps, out_channels, -1)
-        np.add(products[:, 0, :, :count], products[:, 1, :, 1 : count + 1], out=total)
-        for tap in range(2, taps):
-            total += products[:, tap, :, tap : count + tap]
 
 
 def _blas_ready(x: Floats) -> Floats:
