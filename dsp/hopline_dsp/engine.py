@@ -59,8 +59,8 @@ class Cursor:
         self.samples_in += rest.shape[1]
         length = plan.output_length(self.samples_in)
         missing = tail.shape[2] if length is None else length - self.samples_out
-        if tail.shape[2] < missing:
-            raise ModelError(f"the pipeline ended {missing - tail.shape[2]} samples short of its input")
+        if not 0 <= missing <= tail.shape[2]:
+            raise ModelError(f"the pipeline made {self.samples_out + tail.shape[2]} samples where {length} were due")
         self.samples_out += missing
         return _as_streams(tail[:, :, :missing], 1, plan)[0, ...]
 
@@ -83,10 +83,10 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     with _model_errors():
         output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), len(cursors), plan)
         layout, packed = pack(state, len(cursors) * rows)
-    samples_in, samples_out = audio.shape[2], output.shape[2]
+    samples_in, samples_out, shared = audio.shape[2], output.shape[2], len(cursors) > 1
     for cursor, own in zip(cursors, packed.reshape(len(cursors), rows, -1), strict=True):
         # A copy, or a stream that went quiet would keep its whole last batch alive.
-        cursor.layout, cursor.packed = layout, own.copy()
+        cursor.layout, cursor.packed = layout, own.copy() if shared else own
         cursor.samples_in += samples_in
         cursor.samples_out += samples_out
     return output

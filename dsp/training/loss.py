@@ -9,9 +9,15 @@ from training.batches import WINDOW
 _SIZE = 512
 _JUDGING_WINDOW = torch.hann_window(_SIZE) / _SIZE**0.5
 _COMPRESSION = 0.3
-_LOST_SPEECH_WEIGHT = 0.15
+_LEFT_NOISE_WEIGHT = 0.6  # extra, on output that is louder than the speech
 _PHASE_WEIGHT = 0.3
-_ERROR_DB_WEIGHT = 0.01
+_ERROR_DB_WEIGHT = 0.015
+_DRY = 10 ** (-30 / 20)
+
+
+def as_deployed(output: Tensor, noisy: Tensor) -> Tensor:
+    """Mix the input back in as an attenuation limit does, so that no effort goes into depths that it would cover."""
+    return (1 - _DRY) * output + _DRY * noisy
 
 
 def synthesise(spectrum: Tensor) -> Tensor:
@@ -37,7 +43,7 @@ def distance(output: Tensor, speech: Tensor) -> Tensor:
     output_size, speech_size = (torch.exp(_COMPRESSION / 2 * power.log()) for power in (output_power, speech_power))
 
     excess = output_size - speech_size
-    magnitude = excess**2 + _LOST_SPEECH_WEIGHT * torch.relu(-excess) ** 2
+    magnitude = excess**2 + _LEFT_NOISE_WEIGHT * torch.relu(excess) ** 2
     phase = 2 * output_size * speech_size * (1 - cosine)
     # The root keeps the noisiest rows from drowning out the nearly clean ones.
     compressed = torch.sqrt((magnitude + _PHASE_WEIGHT * phase).mean(dim=(1, 2)) + 6e-4)

@@ -39,8 +39,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def learning_rate_share(step: int, steps: int) -> float:
-    """Warm up, hold, and fall to nothing over the last 60%."""
-    return min(step / WARM_UP_STEPS, 1, (steps - step + 1) / (0.6 * steps))
+    """Warm up, hold, and fall to nothing over the last 80%."""
+    return min(step / WARM_UP_STEPS, 1, (steps - step + 1) / (0.8 * steps))
 
 
 def main() -> None:
@@ -71,7 +71,8 @@ def main() -> None:
         batch = batches.next()
         memory = tuple(part.detach() * batch.continues[:, None] for part in memory)
         output, memory = model(batch.planes, batch.spectrum, batch.previous, memory)
-        error = distance(loss.judged_spectrum(loss.synthesise(output)), loss.judged_spectrum(batch.speech))
+        heard = loss.synthesise(loss.as_deployed(output, batch.spectrum))
+        error = distance(loss.judged_spectrum(heard), loss.judged_spectrum(batch.speech))
         model.zero_grad()
         error.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, error_if_nonfinite=True)

@@ -7,11 +7,14 @@ from pystoi import stoi
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.denoise import features
+from hopline_dsp.pipelines.denoise import DenoiseParams
 from training.batches import HOP, analyse
 from training.corpus import RATE, Corpus
 from training.loss import synthesise
 from training.model import Denoiser
 from training.scenes import SceneMaker
+
+_DRY = 10 ** (-DenoiseParams().attenuation_limit_db / 20)
 
 
 @torch.no_grad()
@@ -30,7 +33,7 @@ def validate(model: Denoiser, corpus: Corpus, scenes: int) -> dict[str, float]:
         noisy, speech, rate = maker.make()
         if speech.std() < 0.6:  # mostly pause
             continue
-        output = denoise(model, noisy, rate)
+        output = denoise(model, noisy, rate) * (1 - _DRY) + noisy * _DRY
         snr = 10 * np.log10(np.sum(speech**2) / np.sum((output - speech) ** 2))
         noisy_scores.append((_pesq(speech, output), stoi(speech, output, RATE), snr))
         if index % 4 == 0:
