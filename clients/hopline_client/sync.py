@@ -1,25 +1,21 @@
 """The client for code without an event loop: the asynchronous one, run on a thread of its own."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
-from functools import partial
-from typing import Any, TypeVar
-
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+from typing import Any
 
 from hopline_client.client import DEFAULT_URL, AsyncClient
+from hopline_client.loop_thread import LoopThread
 from hopline_client.messages import Done, Flushed, Ready, Updated
 from hopline_client.stream import AsyncStream, Audio
-
-T = TypeVar("T")
 
 
 class Stream:
     """Made by `Client.stream`. Its methods are those of `AsyncStream`, and any thread may call them."""
 
-    def __init__(self, portal: BlockingPortal, stream: AsyncStream) -> None:
-        self._portal, self._stream = portal, stream
+    def __init__(self, thread: LoopThread, stream: AsyncStream) -> None:
+        self._call, self._stream = thread.call, stream
 
     @property
     def ready(self) -> Ready:
@@ -30,30 +26,26 @@ class Stream:
         return self._stream.reconnections
 
     def send(self, audio: Audio) -> None:
-        self._portal.call(self._stream.send, audio)
+        self._call(self._stream.send, audio)
 
     def receive(self, *, wait: bool = True) -> bytes:
-        return self._portal.call(partial(self._stream.receive, wait=wait))
+        return self._call(self._stream.receive, wait=wait)
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.receive, b"")
 
     def process(self, source: Audio | Iterable[Audio]) -> Iterator[bytes]:
         output = self._stream.process(source)
-
-        async def next_output() -> bytes:
-            return await anext(output, b"")
-
-        return iter(partial(self._portal.call, next_output), b"")
+        return iter(lambda: self._call(lambda: anext(output, b"")), b"")
 
     def update(self, **params: Any) -> Updated:
-        return self._portal.call(partial(self._stream.update, **params))
+        return self._call(self._stream.update, **params)
 
     def flush(self) -> Flushed:
-        return self._portal.call(self._stream.flush)
+        return self._call(self._stream.flush)
 
     def end(self) -> Done:
-        return self._portal.call(self._stream.end)
+        return self._call(self._stream.end)
 
 
 class Client:
@@ -67,24 +59,19 @@ class Client:
     @contextmanager
     def stream(self, sample_rate: int, **options: Any) -> Iterator[Stream]:
         """Open a stream for the length of a `with` block; see `AsyncClient.stream`."""
-        # Not the portal's own wrapper, which on Ctrl-C would first wait for the connection to be made.
-        with start_blocking_portal() as portal:
+        with LoopThread() as thread:
             stack = AsyncExitStack()
-            stream = portal.call(stack.enter_async_context, self._client.stream(sample_rate, **options))
+            stream = thread.call(stack.enter_async_context, self._client.stream(sample_rate, **options))
             try:
-                yield Stream(portal, stream)
+                yield Stream(thread, stream)
             finally:
-                portal.call(stack.aclose)
+                thread.call(stack.aclose)
 
     def process(self, source: str | os.PathLike[str], target: str | os.PathLike[str], **options: Any) -> None:
         """Upload an audio file and write the result; see `AsyncClient.process`."""
-        _run(partial(self._client.process, source, target, **options))
+        with LoopThread() as thread:
+            thread.call(self._client.process, source, target, **options)
 
     def pipelines(self) -> list[dict[str, Any]]:
-        return _run(self._client.pipelines)
-
-
-def _run(function: Callable[[], Awaitable[T]]) -> T:
-    # On a thread, so that it also works where a loop is already running, as in a notebook.
-    with start_blocking_portal() as portal:
-        return portal.call(function)
+        with LoopThread() as thread:
+            return thread.call(self._client.pipelines)

@@ -1,7 +1,5 @@
 """The frame processor, with LiveKit's own frames and audio stream."""
 
-import asyncio
-
 import numpy as np
 import pytest
 from livekit import rtc
@@ -60,24 +58,28 @@ def test_disabled_it_changes_nothing_and_later_plays_nothing_stale():
     assert not run(processor, np.zeros(800), 16000, [800]).any()
 
 
+class Tapped(HoplineProcessor):
+    """Keeps its input, since LiveKit resamples it and fills any gap with silence."""
+
+    given = b""
+
+    def _process(self, frame):
+        self.given += bytes(frame.data)
+        return super()._process(frame)
+
+
 async def test_inside_a_real_audio_stream():
-    source = rtc.AudioSource(48000, 1)
+    source, processor = rtc.AudioSource(48000, 1), Tapped()
     track = rtc.LocalAudioTrack.create_audio_track("microphone", source)
-    streams = [rtc.AudioStream(track, sample_rate=24000, noise_cancellation=p) for p in (None, HoplineProcessor())]
-
-    async def listen(stream):
-        heard = b""
-        async for event in stream:
-            if len(heard := heard + bytes(event.frame.data)) >= 2 * 24000:
-                break
-        return from_s16(heard)[:24000]
-
-    async def speak():
-        for frame in frames(noisy_speech(48000), 48000, [480] * 150):
-            await source.capture_frame(frame)
-
-    plain, denoised, _ = await asyncio.gather(*map(listen, streams), speak())
-    for closable in (*streams, source):
-        await closable.aclose()
-    assert level_db(denoised[6000:10000]) < level_db(plain[6000:10000]) - 6  # before the speech
-    assert level_db(denoised[14000:]) == pytest.approx(level_db(plain[14000:]), abs=3)
+    stream = rtc.AudioStream(track, sample_rate=24000, noise_cancellation=processor)
+    for frame in frames(noisy_speech(48000), 48000, [480] * 150):
+        await source.capture_frame(frame)
+    heard = b""
+    async for event in stream:
+        heard += bytes(event.frame.data)
+        if level_db(from_s16(heard)) > -50:  # the speech has begun
+            break
+    await stream.aclose()
+    await source.aclose()
+    expected = np.pad(load("denoise").process(from_s16(processor.given), 24000), (480, 0))
+    np.testing.assert_allclose(from_s16(heard), expected[: len(heard) // 2], atol=1e-4)

@@ -45,6 +45,8 @@ class Microphone(BaseInputTransport):
         if self._audio_task and not isinstance(frame, InputAudioRawFrame):
             await self._audio_in_queue.join()  # or the end of the pipeline overtakes the audio
         await super().process_frame(frame, direction)
+        if isinstance(frame, FilterEnableFrame):  # from here, since queued audio would overtake this frame
+            await self.push_audio_frame(InputAudioRawFrame(to_s16(LEVEL), 16000, 1))
 
 
 @asynccontextmanager
@@ -78,13 +80,13 @@ async def test_inside_a_real_pipeline(url, warnings):
     speech = to_s16(noisy_speech()[:32000])
     params = TransportParams(audio_in_enabled=True, audio_in_filter=HoplineFilter(url, **PATIENT))
     audio = [InputAudioRawFrame(speech[start : start + 640], 16000, 1) for start in range(0, len(speech), 640)]
-    script = [SleepFrame(), *audio, FilterEnableFrame(False), SleepFrame(1), InputAudioRawFrame(speech[:640], 16000, 1)]
+    script = [SleepFrame(), *audio, FilterEnableFrame(False)]
     frames, _ = await run_test(Microphone(params), frames_to_send=script, start_timeout=60)
     *filtered, untouched = (frame.audio for frame in frames if isinstance(frame, InputAudioRawFrame))
     delay = 640 if url else 320
     expected = np.pad(load("denoise").process(from_s16(speech), 16000), (delay, 0))[:-delay]
     np.testing.assert_allclose(from_s16(b"".join(filtered)), expected, atol=1e-4)
-    assert untouched == speech[:640]
+    assert untouched == to_s16(LEVEL)
     assert not warnings
 
 
