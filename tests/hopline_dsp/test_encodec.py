@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 
 import hopline_dsp
 from hopline_dsp import engine, ops
-from hopline_dsp.encodec.lstm import Lstm
+from hopline_dsp.stages.lstm import Lstm
 from hopline_dsp.encodec.quantiser import Dequantise, Quantise
 from hopline_dsp.errors import InvalidAudioError, ModelError, ParameterError, PipelineFileError
 from hopline_dsp.ops.convolution import project

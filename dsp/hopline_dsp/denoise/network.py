@@ -14,8 +14,9 @@ import safetensors.numpy
 from hopline_dsp.arrays import Floats
 from hopline_dsp.denoise import features
 from hopline_dsp.denoise.features import BINS, LOW_BINS, PLANES
-from hopline_dsp.encodec.lstm import Lstm
 from hopline_dsp.stages import Block, Chain, Stage, State
+from hopline_dsp.stages.layers import sigmoid
+from hopline_dsp.stages.lstm import Lstm
 
 # Above 8 kHz, which the network never hears, the gain is the mean of these bins': 5 to 7 kHz.
 _BINS_THAT_GUIDE_THE_TOP = slice(100 - LOW_BINS, 140 - LOW_BINS)
@@ -109,7 +110,7 @@ class NeuralSuppressor(Stage):
         y = x.copy()
         y[..., :LOW_BINS] += added
 
-        gain = np.concatenate([_sigmoid(low_logits), _sigmoid(high_logits) @ self.bands_to_bins], axis=1)
+        gain = np.concatenate([sigmoid(low_logits), sigmoid(high_logits) @ self.bands_to_bins], axis=1)
         y *= gain.reshape(rows, 1, frames, bins)
         return y
 
@@ -125,11 +126,3 @@ def _neighbourhoods(planes: Floats) -> Floats:
     below[:, ::LOW_BINS] = above[:, LOW_BINS - 1 :: LOW_BINS] = 0
     flat[-1] = 1
     return flat
-
-
-def _sigmoid(x: Floats) -> Floats:
-    """By way of tanh, which cannot overflow."""
-    y: Floats = np.tanh(x * np.float32(0.5))
-    y *= 0.5
-    y += 0.5
-    return y

@@ -8,13 +8,13 @@ import numpy as np
 from hopline_dsp.arrays import Floats
 from hopline_dsp.encodec.config import Config
 from hopline_dsp.encodec.group_norm import GroupNorm
-from hopline_dsp.encodec.lstm import Lstm
 from hopline_dsp.encodec.sliced import Sliced
 from hopline_dsp.errors import PipelineFileError
 from hopline_dsp.models.tensors import Tensors
 from hopline_dsp.ops.convolution import conv_transpose_trim
 from hopline_dsp.stages import Chain, ConvTranspose, Pointwise, Residual, Stage, Unpad, padded_conv
 from hopline_dsp.stages.layers import elu, trimmed_conv_transpose
+from hopline_dsp.stages.lstm import Lstm
 
 _INNER_LAYERS = 4
 _SLICE_FRAMES = 24

@@ -178,6 +178,8 @@ def conv_transpose_full(x: Floats, weight: Floats, *, stride: int = 1) -> Floats
 
 def project(lines: Floats, weight: Floats) -> Floats:
     """`lines @ weight.T` for [n, in] and [out, in], in the way that suits n. The result may be in either order."""
+    if weight.flags.f_contiguous:
+        return lines @ weight.T
     count, (outputs, inputs) = len(lines), weight.shape
     if 1 < count <= _FEW_LINES and weight.size > _CACHED_WEIGHTS:
         # BLAS repacks the whole weight for a matrix product, which costs more than a few lines' arithmetic. It does
@@ -186,6 +188,11 @@ def project(lines: Floats, weight: Floats) -> Floats:
         products = weight.reshape(-1, 1, slab, inputs) @ np.ascontiguousarray(lines)[:, :, None]
         return products.swapaxes(0, 1).reshape(count, outputs)
     return (weight @ lines.T).T if count <= _THIN_LINES else lines @ weight.T
+
+
+def for_projection(weight: Floats) -> Floats:
+    """`weight` in the memory order that `project` is quickest with: by columns, if it stays in the cache."""
+    return np.asfortranarray(weight) if weight.size <= 2 * _CACHED_WEIGHTS else weight
 
 
 def weight_norm(g: Floats, v: Floats) -> Floats:

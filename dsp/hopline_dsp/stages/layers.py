@@ -8,6 +8,7 @@ import numpy as np
 
 from hopline_dsp import ops
 from hopline_dsp.arrays import Floats
+from hopline_dsp.ops.convolution import conv_transpose_trim
 from hopline_dsp.stages.base import NOTHING, Block, Chain, Stage, State, join
 from hopline_dsp.stages.convolution import ConvTranspose, StridedConv
 from hopline_dsp.stages.padding import ReflectPad, Unpad
@@ -37,10 +38,9 @@ def trimmed_conv_transpose(
     trim_right_ratio: float = 1.0,
 ) -> Stage:
     """`ops.conv_transpose1d` as a stream."""
-    trim = weight.shape[2] - stride
-    right = math.ceil(trim * trim_right_ratio) if causal else trim // 2
+    left, right = conv_transpose_trim(weight.shape[2], stride, causal, trim_right_ratio)
     conv = ConvTranspose(weight, bias, stride=stride, trim_right=right)
-    return Chain(conv, Unpad(trim - right)) if trim > right else conv
+    return Chain(conv, Unpad(left)) if left else conv
 
 
 class Pointwise(Stage):

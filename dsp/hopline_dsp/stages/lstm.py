@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.ops.convolution import project
-from hopline_dsp.stages import Block, Stage, State
+from hopline_dsp.ops.convolution import for_projection, project
+from hopline_dsp.stages.base import Block, Stage, State
 
 
 class Lstm(Stage):
@@ -14,7 +14,9 @@ class Lstm(Stage):
 
     def __init__(self, input_weight: Floats, hidden_weight: Floats, bias: Floats) -> None:
         self.width = hidden_weight.shape[1]
-        self.input_weight, self.hidden_weight, self.bias = map(_sigmoids_first, (input_weight, hidden_weight, bias))
+        self.input_weight = for_projection(_sigmoids_first(input_weight))
+        self.hidden_weight = for_projection(_sigmoids_first(hidden_weight))
+        self.bias = _sigmoids_first(bias)
 
     def start(self, rows: int, params: Any) -> State:
         return {name: np.zeros((rows, self.width), np.float32) for name in ("hidden", "cell")}
