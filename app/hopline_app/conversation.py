@@ -12,8 +12,9 @@ from pydantic_core import from_json
 from hopline_app.errors import ServiceError
 from hopline_app.job import Job
 from hopline_app.service import Service, Session
+from hopline_app.websocket_protocol import SCOPE_KEY, WebSocketProtocol
 from hopline_client import messages
-from hopline_dsp import HoplineError, Params, Pipeline, engine, pcm
+from hopline_dsp import HoplineError, Params, Pipeline
 from hopline_dsp.errors import InvalidAudioError, ParameterError
 from hopline_dsp.params import explain
 
@@ -26,12 +27,15 @@ class Conversation:
     ) -> None:
         self._websocket, self._service, self._session = websocket, service, session
         self._pipeline, self._params, self._job = pipeline, params, job
+        self._protocol: WebSocketProtocol = websocket.scope[SCOPE_KEY]
+        most, frame = service.settings.max_message_bytes, job.target.frame_bytes
+        self._most_bytes = max(most - most % frame, frame)
         self._last_progress = time.monotonic()
         self._ended = False
         self._fault: HoplineError | None = None
 
     async def run(self) -> None:
-        """Returns after `done`. Raises `HoplineError`, once the audio already made is sent, or `WebSocketDisconnect`."""
+        """Returns after `done`. Raises `WebSocketDisconnect`, or `HoplineError` after the audio already made."""
         self._say(self._ready())
         self._session.on_drain = self._warn_of_drain
         if self._service.draining:
@@ -44,21 +48,22 @@ class Conversation:
                 for task in finished:
                     task.result()
         finally:
-            self._session.on_drain = None
+            self._session.on_drain = self._protocol.on_audio = self._job.deliver = None
             self._count_audio()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _read(self) -> None:
-        job, receive = self._job, self._websocket.receive
-        feed = self._feed_floats if job.source.encoding is pcm.Encoding.f32le else job.feed
+        job = self._job
         try:
             while not self._ended:
-                message = await receive()
+                self._protocol.on_audio = self._take_now
+                message = await self._websocket.receive()
+                self._protocol.on_audio = None
                 self._last_progress = time.monotonic()
                 if (data := message.get("bytes")) is not None:
-                    feed(data)
+                    job.feed(data)
                 elif message["type"] == "websocket.disconnect":
                     raise WebSocketDisconnect(message["code"])
                 else:
@@ -72,20 +77,37 @@ class Conversation:
         job.has_output.notify()
 
     async def _write(self) -> None:
-        job, send = self._job, self._websocket.send
-        most = self._service.settings.max_message_bytes
-        most = max(most - most % job.target.frame_bytes, job.target.frame_bytes)
+        job = self._job
         while job.outbox or not (self._ended or job.error):
             if not job.outbox:
+                job.deliver = self._send_now
                 await job.has_output.wait()
+                job.deliver = None
             elif isinstance(message := job.collect(), str):
-                await send({"type": "websocket.send", "text": message})
+                await self._websocket.send_text(message)
             else:
-                for start in range(0, len(message), most):
-                    await send({"type": "websocket.send", "bytes": message[start : start + most]})
+                for start in range(0, len(message), self._most_bytes):
+                    await self._websocket.send_bytes(message[start : start + self._most_bytes])
                 self._last_progress = time.monotonic()
         if error := job.error or self._fault:
             raise error
+
+    def _take_now(self, data: bytes) -> bool:
+        """The short cut past `_read`, which is left whatever needs waiting or ends the stream."""
+        if self._job.congested:
+            return False
+        try:
+            self._job.feed(data)
+        except InvalidAudioError:
+            return False
+        self._last_progress = time.monotonic()
+        return True
+
+    def _send_now(self, audio: bytes) -> bool:
+        """The short cut past `_write`."""
+        if sent := len(audio) <= self._most_bytes and self._protocol.send_now(audio):
+            self._last_progress = time.monotonic()
+        return sent
 
     async def _watch_for_idleness(self) -> None:
         timeout = self._service.settings.idle_timeout_s
@@ -96,13 +118,6 @@ class Conversation:
         else:
             problem, fix = "sent", "an empty binary message keeps a quiet stream open"
         raise ServiceError("idle_timeout", f"the client {problem} nothing for {timeout:g} s (idle_timeout_s); {fix}")
-
-    def _feed_floats(self, data: bytes) -> None:
-        """Check samples as they come, with any that an earlier message left unfinished."""
-        inbox = self._job.inbox
-        samples = inbox[len(inbox) - len(inbox) % 4 :] + data
-        engine.check_audio(pcm.decode(samples[: len(samples) - len(samples) % 4], pcm.Encoding.f32le))
-        self._job.feed(data)
 
     async def _control(self, text: str) -> None:
         message = _parse_object(text)

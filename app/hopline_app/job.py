@@ -1,11 +1,13 @@
 """One stream as the scheduler sees it: input waiting to be stepped, and output waiting to be collected."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable
 
 from hopline_app.wire import WireFormat
 from hopline_dsp import HoplineError, Params, engine
+from hopline_dsp.pcm import Encoding, decode
 from hopline_dsp.plan import Plan
 
 # With more than this waiting, a stream is a backlog and gives way to live ones.
@@ -49,6 +51,8 @@ class Job:
         self.stepping = False
         self.slice_seconds = _LIVE_SECONDS
 
+        self.deliver: Callable[[bytes], bool] | None = None
+        """Set while the collector is idle, to be offered output first. If it returns False, the output is queued."""
         self.outbox: deque[bytes | str] = deque()
         self._outbox_bytes = 0
         self.error: HoplineError | None = None
@@ -59,8 +63,14 @@ class Job:
         self.cursor = engine.Cursor(self.plan, params)
         self.inbox = bytearray()
         self.bytes_in = 0
+        self._started = time.monotonic()
 
     def feed(self, data: bytes) -> None:
+        """Raises `InvalidAudioError`, and then takes none of `data`."""
+        if self.source.encoding is Encoding.f32le:
+            # With the start of any sample that the last piece left unfinished.
+            samples = self.inbox[len(self.inbox) - len(self.inbox) % 4 :] + data
+            engine.check_audio(decode(samples[: len(samples) - len(samples) % 4], Encoding.f32le))
         self.inbox += data
         self.bytes_in += len(data)
         self.offer()
@@ -68,6 +78,12 @@ class Job:
     def offer(self) -> None:
         if len(self.inbox) >= self.hop_bytes and self._outbox_bytes < _OUTBOX_BYTES and not self.error:
             self._schedule(self)
+
+    @property
+    def paced(self) -> bool:
+        """Whether the input has come no faster than it plays. If such a job is a backlog, the server is behind."""
+        seconds_in = self.bytes_in / self.source.frame_bytes / self.plan.input_rate
+        return seconds_in <= time.monotonic() - self._started + _LIVE_SECONDS
 
     @property
     def congested(self) -> bool:
@@ -112,7 +128,8 @@ class Job:
     def stepped(self, result: bytes | HoplineError) -> None:
         self.stepping = False
         if isinstance(result, bytes):
-            self.put(result)
+            if not (result and self.deliver and not self.outbox and self.deliver(result)):
+                self.put(result)
             self.offer()
         else:
             self.error = result

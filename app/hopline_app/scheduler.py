@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from hopline_app import metrics
 from hopline_app.job import Job, Signal
+from hopline_app.strain import Strain
 from hopline_app.threads import background_threads
 from hopline_app.wire import WireFormat
 from hopline_dsp import HoplineError, Params, Pipeline, engine
@@ -23,12 +24,16 @@ _SLICE_SECONDS = (0.04, 4.0)  # the least audio a job gets in a slice, and the m
 _SLICE_ROWS = 32
 # Waiting for company pays only with this many streams open for each millisecond waited.
 _STREAMS_PER_GATHER_MS = 8
+# Audio can wait out one step and then take another, so steps this long mean a turnaround past 20 ms.
+_LATE_STEP_S = 0.01
+_LATE_BACKLOGS = 16  # a few at a time are only callers that send long messages
 
 
 class Scheduler:
     """Runs one pipeline's jobs: live audio first, in batches, and backlogs in bounded slices between them."""
 
-    def __init__(self, pipeline: Pipeline, gather_ms: float) -> None:
+    def __init__(self, pipeline: Pipeline, gather_ms: float, strain: Strain) -> None:
+        self._strain = Strain() if pipeline.heavy else strain  # a heavy pipeline delays nobody else
         self._gather_ms = gather_ms
         self._thread = background_threads(1) if pipeline.heavy else None
         self._slice_cost = _HEAVY_SLICE_COST_S if pipeline.heavy else _SLICE_COST_S
@@ -36,6 +41,7 @@ class Scheduler:
         self._open = 0
         self._live: dict[Job, float] = {}  # with the time since when each has waited
         self._backlog: dict[Job, None] = {}  # in the order of their turns
+        self._last_live_step = 0.0
         self._work = Signal()
 
     @contextmanager
@@ -67,12 +73,10 @@ class Scheduler:
             wait = self._time_to_gather() if self._live else None
             if wait is not None and wait <= 0:
                 await self._step_live()
-                await asyncio.sleep(0)  # lets the output go before anything else is stepped
+                await asyncio.sleep(0)
             elif self._backlog:
                 await self._step_backlog()
-                # A message takes one turn of the loop to be read and another to reach its job.
-                for _ in range(3):
-                    await asyncio.sleep(0)
+                await asyncio.sleep(0)
             elif wait is None:
                 await self._work.wait()
             else:
@@ -96,19 +100,22 @@ class Scheduler:
         if len(self._live) >= self._open:
             return 0
         window_ms = min(self._gather_ms, self._open // _STREAMS_PER_GATHER_MS)
-        wait = next(iter(self._live.values())) + window_ms / 1000 - time.monotonic()
+        # Counted from the last step's start, since audio that came during that step has already been waiting.
+        wait = self._last_live_step + window_ms / 1000 - time.monotonic()
         return wait if wait > 0.0005 else 0  # the loop's timers count whole milliseconds
 
     async def _step_live(self) -> None:
-        waiting, self._live = self._live, {}
+        waiting, self._live, self._last_live_step = self._live, {}, time.monotonic()
         for (*_, samples), jobs in self._batches({job: len(job.inbox) // job.source.frame_bytes for job in waiting}):
             await self._step(jobs, samples)
         now, observe = time.monotonic(), self._metrics.turnaround.observe
         for since in waiting.values():
             observe(now - since)
+        if (duration := now - self._last_live_step) > _LATE_STEP_S:
+            self._strain.add_late_work(duration)
 
     async def _step_backlog(self) -> None:
-        first = next(iter(self._backlog))
+        first, queued = next(iter(self._backlog)), len(self._backlog)
         plan, (least, most) = first.plan, _SLICE_SECONDS
         peers = [job for job in self._backlog if job.kind == first.kind and job.cursor.layout is first.cursor.layout]
         del peers[max(_SLICE_ROWS // plan.channels, 1) :]
@@ -120,6 +127,8 @@ class Scheduler:
         for (*_, samples), jobs in batches:
             cost += await self._step(jobs, samples)
             seconds += len(jobs) * samples / plan.input_rate
+        if first.paced and queued >= _LATE_BACKLOGS:
+            self._strain.add_late_work(cost)
         affordable = seconds * self._slice_cost / max(cost, 1e-6)
         for job in peers:
             job.slice_seconds = min(affordable, 2 * first.slice_seconds, most)

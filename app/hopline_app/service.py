@@ -13,6 +13,7 @@ from hopline_app.errors import ServiceError
 from hopline_app.logs import log
 from hopline_app.scheduler import Scheduler
 from hopline_app.settings import Settings
+from hopline_app.strain import Strain
 from hopline_app.threads import background_threads
 from hopline_dsp import HoplineError, Params, Pipeline
 from hopline_dsp.plan import Plan
@@ -39,7 +40,8 @@ class Session:
 class Service:
     def __init__(self, settings: Settings, pipelines: Mapping[str, Pipeline]) -> None:
         self.settings, self.pipelines = settings, pipelines
-        self.schedulers = {name: Scheduler(pipeline, settings.gather_ms) for name, pipeline in pipelines.items()}
+        self._strain = Strain()
+        self.schedulers = {name: Scheduler(each, settings.gather_ms, self._strain) for name, each in pipelines.items()}
         self.file_threads = background_threads(settings.max_uploads)
         self.draining = False
         self._sessions: dict[Kind, set[Session]] = {"stream": set(), "upload": set()}
@@ -53,6 +55,8 @@ class Service:
             return ServiceError("draining", "this server is shutting down; try again to reach another")
         if kind == "stream" and count >= settings.max_sessions:
             return ServiceError("server_full", f"the server is at its limit of {count} streams (max_sessions)")
+        if kind == "stream" and settings.shed_load and self._strain.overloaded:
+            return ServiceError("server_full", f"the server has no CPU left beside its {count} streams (shed_load)")
         if kind == "upload" and count >= settings.max_uploads:
             return ServiceError("too_many_uploads", f"the server is at its limit of {count} uploads (max_uploads)")
         return None

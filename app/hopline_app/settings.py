@@ -23,12 +23,13 @@ class Settings(BaseSettings):
     allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(_split_on_commas)] = []
 
     max_sessions: PositiveInt = 512
+    shed_load: bool = True
     max_message_bytes: PositiveInt = 1 << 20
     idle_timeout_s: PositiveFloat = 120
     max_uploads: PositiveInt = 8
     max_upload_bytes: PositiveInt = 4 << 30
     max_upload_seconds: PositiveFloat = 6 * 3600
 
-    gather_ms: float = Field(default=4, ge=0, le=100)
+    gather_ms: float = Field(default=6, ge=0, le=100)
     drain_grace_s: float = Field(default=25, ge=0)
     log_format: Literal["text", "json"] = "text"

@@ -13,7 +13,6 @@ from hopline_client.messages import Problem
 from hopline_dsp import Params
 from hopline_dsp.arrays import Floats
 from hopline_dsp.audio_files import OUTPUT_FORMATS, create_audio, open_audio, output_format
-from hopline_dsp.engine import check_audio
 from hopline_dsp.errors import ParameterError
 from hopline_dsp.pcm import Encoding
 from hopline_dsp.plan import Plan
@@ -81,10 +80,7 @@ async def run_blocks(
     source, target = WireFormat(Encoding.f32le, plan.input_channels), WireFormat(Encoding.f32le, plan.output_channels)
 
     def read_next() -> bytes | None:
-        if (block := next(blocks, None)) is None:
-            return None
-        check_audio(block)
-        return source.encode(block[None])[0]
+        return None if (block := next(blocks, None)) is None else source.encode(block[None])[0]
 
     async def write_output() -> None:
         if pieces := [job.collect() for _ in range(len(job.outbox))]:

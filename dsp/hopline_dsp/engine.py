@@ -16,6 +16,10 @@ from hopline_dsp.stages import NOTHING, Block, join
 # Room for floats that hold unscaled 32-bit integers, yet small enough to square.
 _LARGEST_SAMPLE = 1e12
 
+# glibc hands a step's temporaries back to the system and faults them in again for the next, which can take a third of
+# the time. Once it has freed one block this large, it keeps smaller ones.
+np.empty(8 << 20, np.uint8)
+
 
 class Cursor:
     """Where one stream stands in its plan: the state of every stage, its counts, and the updates still to come."""

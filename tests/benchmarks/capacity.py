@@ -15,9 +15,9 @@ def capacity(label, url, start):
 
 
 def main():
-    with pinned_hopline(max_sessions=1000) as server, pinned_peers() as peers:
-        ours = capacity("denoise", server.stream_url(), start=128)
-        echo = capacity("echo", f"{peers}/echo", start=256)
+    with pinned_hopline(max_sessions=1000, shed_load=False) as server, pinned_peers() as peers:
+        ours = capacity("denoise", server.stream_url(), start=100)
+        echo = capacity("echo", f"{peers}/echo", start=200)
         rnnoise = capacity("RNNoise", f"{peers}/rnnoise", start=8)
     print(f"\ndenoise {ours}, echo {echo}, RNNoise {rnnoise}")
     print(f"denoise holds {ours / echo:.2f} of the echo and {ours / rnnoise:.1f} times RNNoise")

@@ -4,8 +4,8 @@ import io
 import shutil
 import socket
 import time
-from contextlib import contextmanager, suppress
-from threading import Thread
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Event, Thread
 
 import httpx
 import numpy as np
@@ -170,3 +170,30 @@ def test_a_full_disk_is_a_clear_error_and_leaves_no_files(tmp_path):
         assert httpx.post(f"{server.url}/v1/process", content=silent_flac(1), timeout=60).status_code == 200
         assert not list(tmp_path.iterdir())
         assert not [file for file in psutil.Process(server.process.pid).open_files() if str(tmp_path) in file.path]
+
+
+def test_a_server_that_falls_behind_turns_newcomers_away_until_it_has_caught_up():
+    def admits():
+        try:
+            with open_socket(server):
+                return True
+        except InvalidStatus as refusal:
+            return b"shed_load" not in refusal.response.body
+
+    def talk():
+        """Calls in real time, each as much work as a hundred ordinary ones."""
+        while not stop.wait(0.1):
+            for call in calls:
+                call.send(bytes(19200 * 16))
+
+    wide = {"sample_rate": 192000, "channels": 16, "encoding": "mulaw"}
+    with running_server() as server:
+        with ExitStack() as stack:
+            calls, stop = [stack.enter_context(open_socket(server, **wide)) for _ in range(24)], Event()
+            (talker := Thread(target=talk)).start()
+            try:
+                wait_until(lambda: not admits(), "a refusal")
+            finally:
+                stop.set()
+                talker.join()
+        wait_until(admits, "the server to recover")

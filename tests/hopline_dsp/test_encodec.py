@@ -15,10 +15,10 @@ from safetensors.numpy import load_file, save_file
 
 import hopline_dsp
 from hopline_dsp import engine, ops
-from hopline_dsp.stages.lstm import Lstm
 from hopline_dsp.encodec.quantiser import Dequantise, Quantise
 from hopline_dsp.errors import InvalidAudioError, ModelError, ParameterError, PipelineFileError
 from hopline_dsp.ops.convolution import project
+from hopline_dsp.stages.lstm import Lstm
 from tests.support.encodec import assert_nearly_same_codes, in_pieces, narrow_models, segments_of, speech
 
 

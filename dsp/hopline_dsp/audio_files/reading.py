@@ -97,7 +97,7 @@ def open_audio(path: str | os.PathLike[str] | IO[bytes], *, max_seconds: float |
             reader._closed = True
 
 
-def read_audio(path: str | os.PathLike[str], *, max_seconds: float | None = None) -> tuple[Floats, int]:
+def read_audio(path: str | os.PathLike[str] | IO[bytes], *, max_seconds: float | None = None) -> tuple[Floats, int]:
     """A whole file as [channels, n], and its sample rate. It raises as `open_audio`."""
     with open_audio(path, max_seconds=max_seconds) as reader:
         nothing = np.zeros((reader.channels, 0), np.float32)
