@@ -12,7 +12,7 @@ _COMPRESSION = 0.3
 _LEFT_NOISE_WEIGHT = 0.6  # extra, on output that is louder than the speech
 _PHASE_WEIGHT = 0.3
 _ERROR_DB_WEIGHT = 0.015
-_DRY = 10 ** (-30 / 20)
+_DRY = 10 ** (-26 / 20)
 
 
 def as_deployed(output: Tensor, noisy: Tensor) -> Tensor:

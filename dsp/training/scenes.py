@@ -35,10 +35,12 @@ class SceneMaker:
             noise *= self._envelope()
 
         speech *= 1 / _rms(speech)
-        snr_db = rng.uniform(25, 60) if self._chance(0.12) else rng.triangular(-6, 9, 29)
+        snr_db = rng.uniform(25, 55) if self._chance(0.12) else rng.triangular(-6, 9, 29)
         noise *= 10 ** (-snr_db / 20) / _rms(noise)
         speech *= self._pauses()
         noisy = speech + noise
+        # A floor as faint as a studio's belongs to the recording; chasing it would only damage clean speech.
+        speech += noise * float(np.interp(snr_db, [30, 40], [0, 1]))
         if self._chance(0.04):
             peak = float(abs(noisy).max()) * rng.uniform(0.15, 0.7)
             noisy, speech = noisy.clip(-peak, peak), speech.clip(-peak, peak)
