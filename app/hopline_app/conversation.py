@@ -57,7 +57,7 @@ class Conversation:
     async def _read(self) -> None:
         job = self._job
         try:
-            while not self._ended:
+            while not (self._ended or job.error):
                 self._protocol.on_audio = self._take_now
                 message = await self._websocket.receive()
                 self._protocol.on_audio = None
@@ -68,6 +68,7 @@ class Conversation:
                     raise WebSocketDisconnect(message["code"])
                 else:
                     await self._control(message["text"])
+                    await asyncio.sleep(0)  # receiving from a full queue never yields, and a flush is real work
                 if job.congested:
                     await job.room()
         except HoplineError as error:

@@ -2,6 +2,7 @@
 
 from starlette.responses import JSONResponse
 
+from hopline_app.logs import log
 from hopline_client.messages import Problem
 from hopline_dsp import HoplineError
 
@@ -35,6 +36,14 @@ class ServiceError(HoplineError):
 
 def internal_error() -> ServiceError:
     return ServiceError("internal_error", "the server failed; its log has the details")
+
+
+def as_hopline_error(error: Exception) -> HoplineError:
+    """`error` itself, or for a bug an error that gives nothing away, with the traceback in the log."""
+    if isinstance(error, HoplineError):
+        return error
+    log.error("unexpected failure", exc_info=error)
+    return internal_error()
 
 
 def status_of(error: HoplineError) -> int:

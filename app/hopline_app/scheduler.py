@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from hopline_app import metrics
+from hopline_app.errors import as_hopline_error
 from hopline_app.job import Job, Signal
 from hopline_app.strain import Strain
 from hopline_app.threads import background_threads
@@ -19,7 +20,9 @@ T = TypeVar("T")
 
 # The CPU time that one slice of backlog aims for: all that live audio should have to wait behind it.
 _SLICE_COST_S = 0.002
-_HEAVY_SLICE_COST_S = 0.1
+_HEAVY_SLICE_COST_S = 0.03
+# Live steps can follow each other without end, so a backlog gets a slice this often whatever else waits.
+_BACKLOG_TURN_S = 0.05
 _SLICE_SECONDS = (0.04, 4.0)  # the least audio a job gets in a slice, and the most that a slice holds
 _SLICE_ROWS = 32
 # Waiting for company pays only with this many streams open for each millisecond waited.
@@ -68,14 +71,15 @@ class Scheduler:
         job.put(job.target.encode(tail[None])[0])
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, backlog_due = asyncio.get_running_loop(), 0.0
         while True:
             wait = self._time_to_gather() if self._live else None
-            if wait is not None and wait <= 0:
+            if wait is not None and wait <= 0 and not (self._backlog and time.monotonic() > backlog_due):
                 await self._step_live()
                 await asyncio.sleep(0)
             elif self._backlog:
                 await self._step_backlog()
+                backlog_due = time.monotonic() + _BACKLOG_TURN_S
                 await asyncio.sleep(0)
             elif wait is None:
                 await self._work.wait()
@@ -129,7 +133,9 @@ class Scheduler:
             seconds += len(jobs) * samples / plan.input_rate
         if first.paced and queued >= _LATE_BACKLOGS:
             self._strain.add_late_work(cost)
-        affordable = seconds * self._slice_cost / max(cost, 1e-6)
+        # Large weights want long slices, which a heavy pipeline can afford while nobody is live on it.
+        alone = self._thread and time.monotonic() - self._last_live_step > 1
+        affordable = seconds * self._slice_cost * (4 if alone else 1) / max(cost, 1e-6)
         for job in peers:
             job.slice_seconds = min(affordable, 2 * first.slice_seconds, most)
 
@@ -141,8 +147,8 @@ class Scheduler:
                 if samples := job.cursor.prepare(samples):
                     batches[job.kind, job.cursor.layout, samples].append(job)
                     job.stepping = True
-            except HoplineError as error:
-                job.stepped(error)
+            except Exception as error:
+                job.stepped(as_hopline_error(error))
         return list(batches.items())
 
     async def _step(self, jobs: list[Job], samples: int) -> float:
@@ -178,7 +184,7 @@ def _step_or_isolate(jobs: list[Job], pieces: list[bytearray]) -> list[bytes | H
     try:
         audio = first.source.decode(b"".join(pieces), len(jobs))
         return [*first.target.encode(engine.step([job.cursor for job in jobs], audio))]
-    except HoplineError as error:
+    except Exception as error:
         if not (half := len(jobs) // 2):
-            return [error]
+            return [as_hopline_error(error)]
     return _step_or_isolate(jobs[:half], pieces[:half]) + _step_or_isolate(jobs[half:], pieces[half:])

@@ -7,10 +7,10 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from hopline_app.access import refuse
 from hopline_app.conversation import Conversation
-from hopline_app.errors import internal_error, status_of
-from hopline_app.logs import log
+from hopline_app.errors import as_hopline_error, status_of
 from hopline_app.queries import StreamQuery
 from hopline_app.service import Service, Session
+from hopline_app.websocket_protocol import SCOPE_KEY
 from hopline_client.messages import KEY_SUBPROTOCOL, Error
 from hopline_dsp import HoplineError
 
@@ -32,11 +32,8 @@ async def stream(websocket: WebSocket) -> None:
             await _converse(websocket, service, session)
         except WebSocketDisconnect as disconnect:
             session.outcome = {1009: "message_too_large", 1012: "shutdown"}.get(disconnect.code, session.outcome)
-        except HoplineError as error:
-            await _close(websocket, session, error)
-        except Exception:
-            log.exception("a stream failed")
-            await _close(websocket, session, internal_error())
+        except Exception as error:
+            await _close(websocket, session, as_hopline_error(error))
         else:
             await _close(websocket, session, None)
 
@@ -50,8 +47,12 @@ async def _converse(websocket: WebSocket, service: Service, session: Session) ->
 
 
 async def _close(websocket: WebSocket, session: Session, error: HoplineError | None) -> None:
+    """A slow reader may still be working through its audio, so it gets as long as any other to take the last words."""
+    gave_up = error is not None and error.code == "idle_timeout"
+    patience = _FAREWELL_S if gave_up else websocket.state.service.settings.idle_timeout_s
+    websocket.scope[SCOPE_KEY].close_timeout = patience
     with suppress(TimeoutError):
-        async with asyncio.timeout(_FAREWELL_S):
+        async with asyncio.timeout(patience):
             if error is None:
                 session.outcome = "done"
                 await websocket.close(1000)

@@ -35,7 +35,7 @@ class Cursor:
         """Change parameters at the first hop boundary from input sample `after`, and return that boundary."""
         design = self.plan.design
         at_sample = after + -after % design.hop
-        due = at_sample + design.update_lag
+        due = at_sample + design.update_lag + -design.update_lag % design.hop
         if self.updates and self.updates[-1][0] == due:
             self.updates.pop()
         self.updates.append((due, params))
@@ -73,7 +73,7 @@ class Cursor:
             state = self.layout.unpack(self.packed.copy())
             with _model_errors():
                 self.plan.design.stage.update(state, self.updates.popleft()[1])
-            self.layout, self.packed = pack(state, self.plan.rows)
+                self.layout, self.packed = pack(state, self.plan.rows)
 
 
 def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:

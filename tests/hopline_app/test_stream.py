@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from contextlib import ExitStack, suppress
 
 import numpy as np
@@ -188,3 +189,12 @@ def test_random_conversations_end_properly_and_free_their_sessions(server):
         assert (heard.last["type"], heard.close_code) in [("done", 1000), ("error", 1008)], (query, heard.last)
     wait_until(lambda: server.metric("hopline_sessions") == 0, "every session to be freed")
     assert "Traceback" not in server.log
+
+
+def test_a_slow_reader_gets_everything_though_it_sends_after_the_end(server):
+    with open_socket(server, {"max_queue": 1}, pipeline="passthrough") as socket:
+        socket.send(*[SECOND] * 20, {"type": "end"})
+        time.sleep(11)  # past the 10 s that uvicorn gives a closing socket
+        socket.send(b"")
+        heard = socket.read()
+    assert (heard.audio, heard.last["type"]) == (SECOND * 20, "done")

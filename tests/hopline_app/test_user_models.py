@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from threading import Event, Thread
 
 import httpx
 import numpy as np
@@ -15,9 +16,11 @@ from websockets.sync.client import connect
 from hopline_dsp import load
 from tests.support.models import write_conv, write_onnx, write_plugin
 from tests.support.server import running_server, wait_until
+from tests.support.sockets import open_socket
 from tests.support.speech import noise
 
 # It waits in a step for as long as the file "hold" exists, and notes the rows of each step in "steps".
+# Sevens make it raise, eights give NaN, and nines make it slow.
 TOUCHY_PLUGIN = """
 import time
 from pathlib import Path
@@ -37,6 +40,8 @@ class Touchy(Stage):
             print(len(x), file=steps)
         while Path(__file__).with_name("hold").exists():
             time.sleep(0.01)
+        if (x == 9).any():
+            time.sleep(0.03)
         state["steps"] += 1
         if (x == 7).any():
             raise ArithmeticError("seven")
@@ -168,3 +173,19 @@ def test_a_model_that_is_stuck_in_a_step_holds_up_no_other_pipeline(server, fold
         for name in ("denoise", "smooth"):
             with session(server, name) as socket:
                 assert len(run_to_the_end(socket, noise(8000))) == 8000
+
+
+def test_a_backlog_gets_its_turn_while_live_steps_follow_each_other_without_a_pause(server):
+    def talk():
+        while not served.wait(0.01):
+            talker.send(np.full(160, 9, np.float32).tobytes())
+
+    query, served = {"pipeline": "touchy", "encoding": "f32le"}, Event()
+    with open_socket(server, **query) as talker, open_socket(server, **query) as late:
+        (thread := Thread(target=talk)).start()
+        try:
+            talker.connection.recv(60)
+            assert late.finish(bytes(4 * 4000)).last["samples_out"] == 4000
+        finally:
+            served.set()
+            thread.join()

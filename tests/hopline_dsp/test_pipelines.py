@@ -5,8 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
-from hopline_dsp import load
-from hopline_dsp.errors import InvalidAudioError, ParameterError, UnknownPipelineError
+from hopline_dsp import Design, Pipeline, load
+from hopline_dsp.errors import InvalidAudioError, ModelError, ParameterError, UnknownPipelineError
+from hopline_dsp.pipelines.filter import FilterParams
+from hopline_dsp.stages import Stage
 from tests.support.speech import noise
 
 
@@ -89,3 +91,34 @@ def test_a_refused_push_or_update_leaves_the_stream_as_it_was():
         stream.update(link_channels=True, attenuation_limit_db=0)
     y = np.concatenate([first, stream.push(x[:, 777:]), stream.end()], axis=1)
     assert_allclose(y, load("denoise").process(x, 16000), atol=1e-4)
+
+
+class Volume(Stage):
+    def start(self, rows, params):
+        return {"gain": np.ones((rows, 1, 1), np.float32)}
+
+    def update(self, state, params):
+        state["gain"] = state["gain"] * 0 if params.gain_db else 1.0  # a bare float is not a state
+
+    def step(self, x, state):
+        return x * state["gain"]
+
+
+class Lagging(Pipeline):
+    params_type = FilterParams
+
+    def design(self, sample_rate, channels, params):
+        return Design(Volume(), hop=160, update_lag=100)
+
+
+def test_an_update_lag_is_rounded_up_to_whole_hops():
+    stream = Lagging().stream(16000)
+    stream.update(gain_db=-60)
+    assert stream.push(np.ones(480)).tolist() == [1] * 160 + [0] * 320
+
+
+def test_a_state_that_cannot_be_stored_is_the_models_fault():
+    stream = Lagging().stream(16000)
+    stream.update(gain_db=0)
+    with pytest.raises(ModelError):
+        stream.push(np.ones(480))

@@ -44,7 +44,7 @@ class ClassicSuppressor(Stage):
 def _track_noise(power: Floats, sounding: Floats, state: State) -> None:
     """Move the estimate toward `power` as far as speech is unlikely. Digital silence leaves it as it is."""
     noise = state["noise"]
-    snr = np.minimum(power / (noise + _TINY), 40)
+    snr = power / np.maximum(noise, power / 40)
     odds = (1 + _SPEECH_SNR) * np.exp(snr * (-_SPEECH_SNR / (1 + _SPEECH_SNR)))
     absence = odds / (1 + odds)
     state["presence"] += _PRESENCE_RATE * (1 - absence - state["presence"])
@@ -57,9 +57,9 @@ def _track_noise(power: Floats, sounding: Floats, state: State) -> None:
 
 
 def _gain(power: Floats, state: State) -> Floats:
-    noise = state["noise"] + _TINY
-    snr = np.minimum(power / noise, 1e6)
-    prior = np.minimum(state["speech"] / noise, 1e6) * _SMOOTHING + np.maximum(snr - 1, 0) * (1 - _SMOOTHING)
+    noise = np.maximum(state["noise"], np.maximum(power, state["speech"]) * 1e-6)
+    snr = power / noise
+    prior = state["speech"] / noise * _SMOOTHING + np.maximum(snr - 1, 0) * (1 - _SMOOTHING)
     prior = np.maximum(prior, _LEAST_SNR)
     wiener = prior / (1 + prior)
     v = np.minimum(np.maximum(wiener * snr, 1e-6), 40)

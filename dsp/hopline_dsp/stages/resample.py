@@ -1,11 +1,11 @@
 """A polyphase FIR resampler with a fixed look-ahead of at most 4 ms."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from hopline_dsp import ops
 from hopline_dsp.arrays import Floats
 from hopline_dsp.stages.base import NOTHING, Block, Stage, State, join
 
@@ -35,28 +35,28 @@ class Resample(Stage):
         taper = np.i0(0.1102 * (_STOPBAND_DB - 8.7) * np.sqrt(1 - (time / self.reach) ** 2))
         kernels = np.sinc(cutoff * time) * taper
         self.kernels = (kernels / kernels.sum(axis=1, keepdims=True)).astype(np.float32)
-        # Whole cycles where they fit, so that every block has the same matrix.
-        block = _BLOCK * min(self.up, self.down) // self.down
-        self.block = block // self.up * self.up or block
+        self.block = _BLOCK * min(self.up, self.down) // self.down
+        # Any block is a corner of this one matrix. Between unrelated rates it would be too large.
+        self.band = self._banded(self.up + self.block) if max(self.up, self.down) <= _MOST_PHASES else None
 
     def start(self, rows: int, params: Any) -> State:
-        return {"phase": 0}
+        return {"next_in_cycle": 0}
 
     def step(self, x: Block, state: State) -> Block:
         rows, channels, _ = x.shape
         if "history" not in state:
             state["history"] = np.zeros((rows, channels, self.reach - 1), np.float32)
         x = join(state["history"], x)
-        position = state["phase"]
-        count = max(-((position - (x.shape[2] - 2 * self.reach + 1) * self.up) // self.down), 0)
+        first = state["next_in_cycle"]
+        origin = first * self.down // self.up  # of x, counted from the cycle's start
+        count = max(-((2 * self.reach - 1 - origin - x.shape[2]) * self.up // self.down) - first, 0)
         flat = x.reshape(rows * channels, -1)
         y = np.empty((len(flat), count), np.float32)
-        for first in range(0, count, self.block):
-            start, phase = divmod(position + first * self.down, self.up)
-            band = _band(self, phase, min(self.block, count - first))
-            np.matmul(flat[:, start : start + len(band)], band, out=y[:, first : first + self.block])
-        consumed, state["phase"] = divmod(position + count * self.down, self.up)
-        state["history"] = x[:, :, consumed:]
+        for done in range(0, count, self.block):
+            rest = flat[:, (first + done) * self.down // self.up - origin :]
+            y[:, done : done + self.block] = self._block(rest, (first + done) % self.up, min(self.block, count - done))
+        state["next_in_cycle"] = (first + count) % self.up
+        state["history"] = x[:, :, (first + count) * self.down // self.up - origin :]
         return y.reshape(rows, channels, count)
 
     def end(self, state: State) -> Block:
@@ -67,14 +67,27 @@ class Resample(Stage):
     def emitted(self, received: int) -> int:
         return max(-((self.reach - received) * self.up // self.down), 0)
 
+    def _kernels_from(self, first: int, count: int) -> tuple[Block, Floats]:
+        """Where each of `count` outputs starts reading, counted from the cycle's start, and its kernel."""
+        starts, phases = np.divmod(np.arange(first, first + count) * self.down, self.up)
+        nearest, rest = np.divmod(phases * (len(self.kernels) - 1), self.up)
+        share = (rest / self.up).astype(np.float32)[:, None]
+        return starts, self.kernels[nearest] * (1 - share) + self.kernels[nearest + 1] * share
 
-@lru_cache(maxsize=32)
-def _band(stage: Resample, phase: int, count: int) -> Floats:
-    """The matrix [inputs, count] that makes `count` outputs, the first of them `phase / up` samples late."""
-    starts, phases = np.divmod(phase + np.arange(count) * stage.down, stage.up)
-    nearest, rest = np.divmod(phases * (len(stage.kernels) - 1), stage.up)
-    share = (rest / stage.up).astype(np.float32)[:, None]
-    kernels = stage.kernels[nearest] * (1 - share) + stage.kernels[nearest + 1] * share
-    band = np.zeros((count, starts[-1] + 2 * stage.reach), np.float32)
-    np.put_along_axis(band, starts[:, None] + np.arange(2 * stage.reach), kernels, axis=1)
-    return band.T
+    def _banded(self, count: int) -> Floats:
+        """The matrix [inputs, count] that makes the first `count` outputs of a cycle."""
+        starts, kernels = self._kernels_from(0, count)
+        band = np.zeros((count, starts[-1] + 2 * self.reach), np.float32)
+        np.put_along_axis(band, starts[:, None] + np.arange(2 * self.reach), kernels, axis=1)
+        return band.T
+
+    def _block(self, x: Floats, first: int, count: int) -> Block:
+        """`count` outputs from the cycle's output `first`, at whose first input `x` [rows, samples] starts."""
+        start = first * self.down // self.up
+        if self.band is None:
+            starts, kernels = self._kernels_from(first, count)
+            windows = ops.frame(x, frame_size=2 * self.reach, frame_step=1)[:, starts - start]
+            products: Block = np.vecdot(windows, kernels)
+            return products
+        stop = (first + count - 1) * self.down // self.up + 2 * self.reach
+        return x[:, : stop - start] @ self.band[start:stop, first : first + count]
