@@ -1,4 +1,4 @@
-from tests.hopline_client.manual import examples
+from tests.support.manual import examples
 
 
 def test_the_manuals_examples_run():

@@ -13,9 +13,9 @@ import soundfile
 from hopline_client import AccessError, AsyncClient, BusyError, Client, ConnectionFailedError, HoplineError, ServerError
 from hopline_dsp import load
 from hopline_dsp.errors import InvalidAudioError, ParameterError, UnknownPipelineError, UnsupportedFileError
-from tests.hopline_client.manual import examples
 from tests.hopline_client.relay import http_response, relay_to, unused_url
 from tests.hopline_client.toy_pipelines import Decode, Encode
+from tests.support.manual import examples
 from tests.support.server import running_server, wait_until
 from tests.support.speech import NOISY_PATH, from_s16, noise, noisy_speech, to_s16
 

@@ -110,4 +110,4 @@ def test_only_the_onnx_kind_needs_its_extra(tmp_path):
     script = "import sys; sys.modules['onnxruntime'] = None; from hopline_dsp import load; [*map(load, sys.argv[1:])]"
     last_line = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True).stderr.splitlines()[-1]
     assert b"b.toml: kind: onnx needs an extra" in last_line
-    assert b"pip install 'hopline[onnx]'" in last_line
+    assert b"pip install '.[onnx]'" in last_line

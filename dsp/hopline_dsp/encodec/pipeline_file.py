@@ -48,7 +48,7 @@ class EncodecFile(PipelineFile):
             from huggingface_hub import snapshot_download
         except ImportError:
             raise PipelineFileError(
-                f"there is no folder {folder}, and a Hugging Face name needs: pip install 'hopline[encodec]'"
+                f"there is no folder {folder}, and a Hugging Face name needs Hopline's extra: pip install '.[encodec]'"
             ) from None
         try:
             return Path(snapshot_download(self.model, revision=self.revision, allow_patterns=list(_FILES)))

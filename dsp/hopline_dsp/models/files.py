@@ -105,5 +105,7 @@ def _kind(keys: dict[str, Any]) -> type[PipelineFile]:
     try:
         file_type: type[PipelineFile] = pkgutil.resolve_name(_KINDS[kind])
     except ImportError as error:
-        raise PipelineFileError(f"kind: {kind} needs an extra ({error}); pip install 'hopline[{kind}]'") from None
+        raise PipelineFileError(
+            f"kind: {kind} needs an extra ({error}); in Hopline's checkout, pip install '.[{kind}]'"
+        ) from None
     return file_type

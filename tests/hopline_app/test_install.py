@@ -1,0 +1,29 @@
+"""The package as users get it: built from a git URL into a wheel, and run away from the checkout."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+
+import pytest
+import soundfile
+
+from tests.support.manual import ROOT
+from tests.support.speech import NOISY_PATH, clean_speech, noisy_speech, snr
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists() or not shutil.which("git"), reason="needs a git checkout")
+def test_installed_from_git_it_denoises_without_the_checkout(tmp_path):
+    target = tmp_path / "installed"
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target]
+    subprocess.run([*install, f"git+{ROOT.as_uri()}"], check=True)
+    assert {path.name for path in target.iterdir() if path.suffix != ".dist-info"} == {
+        *("bin", "hopline_app", "hopline_client", "hopline_dsp")
+    }
+
+    # -S keeps the editable install's path file from being read; the dependencies are still found.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(target), *site.getsitepackages()])}
+    command = [sys.executable, "-S", target / "bin/hopline", "process", NOISY_PATH, "clean.wav"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    assert snr(clean_speech(), soundfile.read(tmp_path / "clean.wav")[0]) > snr(clean_speech(), noisy_speech()) + 3

@@ -1,0 +1,98 @@
+"""The manual's commands and snippets, run as they stand on the page, and its links and tables."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import soundfile
+
+from hopline_app.settings import Settings
+from hopline_dsp import load_all, pcm
+from hopline_dsp.audio_files import create_audio, read_audio
+from tests.support.manual import ROOT, blocks
+from tests.support.speech import clean_speech, from_s16, noisy_speech, snr
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The default address is replaced by the test server's; sox's sound card, by files.
+STAND_INS = """
+hopline() { if [ "$1" = stream ]; then command hopline "$@" --server "$URL"; else command hopline "$@"; fi; }
+rec() { sox noisy.wav "$@"; }
+play() { sox "$@" clean.wav; }
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "recordings").mkdir()
+    for name in ("noisy.wav", "in.m4a", "recordings/a.wav"):
+        with create_audio(tmp_path / name, sample_rate=16000, channels=1) as writer:
+            writer.write(noisy_speech()[None])
+    (tmp_path / "call.ulaw").write_bytes(pcm.encode(noisy_speech(8000), pcm.Encoding.mulaw).tobytes())
+    return tmp_path
+
+
+def run(page, language, marker, folder, server):
+    (block,) = (block for block in blocks(page, language) if marker in block)
+    code = block.replace("hopline serve\n", "").replace("http://127.0.0.1:8000", server.url)
+    for program in ("ffmpeg", "curl", "rec"):
+        if re.search(rf"^{program} ", code, re.MULTILINE) and not shutil.which(program):
+            pytest.skip(f"needs {program}")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = ["bash", "-eo", "pipefail", "-c", STAND_INS + code] if language == "sh" else [sys.executable, "-c", code]
+    subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path, "URL": server.url}, check=True)
+
+
+@pytest.mark.parametrize(
+    ("page", "language", "marker", "result"),
+    [
+        ("README.md", "python", "Client", "clean.wav"),
+        ("README.md", "sh", "ffmpeg", "clean.raw"),
+        ("recipes.md", "sh", "ffmpeg", "clean.mp3"),
+        ("recipes.md", "sh", "rec -q", "clean.wav"),
+        ("recipes.md", "python", "mulaw", "clean.raw"),
+        ("protocol.md", "sh", "curl", "clean.flac"),
+        ("command.md", "sh", "hopline pipelines", "clean.wav"),
+        ("command.md", "sh", "recordings/", "cleaned/a.flac"),
+        ("command.md", "sh", "ffmpeg", "clean.raw"),
+    ],
+)
+def test_an_example_leaves_cleaner_speech(page, language, marker, result, folder, server):
+    run(page, language, marker, folder, server)
+    path = folder / result
+    audio, rate = (from_s16(path.read_bytes())[None], 16000) if path.suffix == ".raw" else read_audio(path)
+    length = len(clean_speech(rate)) - 10
+    assert snr(clean_speech(rate)[:length], audio[0, :length]) > snr(clean_speech(), noisy_speech()) + 1
+
+
+def test_the_library_examples_run(folder, server):
+    run("pipelines.md", "python", "hopline_dsp", folder, server)
+    run("files.md", "python", "open_audio", folder, server)
+    assert soundfile.info(folder / "out.flac").frames >= len(noisy_speech())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
+        name, _, anchor = target.partition("#")
+        path = page.parent / name if name else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], target
+
+
+def test_every_setting_is_documented_with_its_default():
+    rows = dict(re.findall(r"^\| `HOPLINE_(\w+)` \| `?([^|`]+)`? \|", (ROOT / "docs/operations.md").read_text(), re.M))
+    defaults = {name.upper(): field.default for name, field in Settings.model_fields.items()}
+    assert rows == {name: str(default or "none").lower() for name, default in defaults.items()}
+
+
+def test_every_built_in_parameter_is_documented_with_its_default():
+    page = (ROOT / "docs/pipelines.md").read_text()
+    for pipeline in load_all().values():
+        for name, field in pipeline.params_type.model_fields.items():
+            assert str(field.default).lower() in re.findall(r"\w+", page.split(f"| `{name}` |")[1].split("|")[0])
