@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from contextlib import ExitStack
 from threading import Thread
 
 import psutil
@@ -16,7 +17,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--connections", type=int, default=10_000)
     parser.add_argument("--soak-minutes", type=int, default=10)
-    parser.add_argument("--streams", type=int, default=100)
+    parser.add_argument("--streams", type=int, default=40)
     args = parser.parse_args()
 
     with running_server() as server:
@@ -25,19 +26,21 @@ def main():
         def megabytes():
             return process.memory_info().rss / 1e6
 
-        def watch(trial_seconds, readings):
-            load = Thread(target=run_trial, args=(server.stream_url(), args.streams, trial_seconds))
-            load.start()
-            sizes = [time.sleep(trial_seconds / readings) or megabytes() for _ in range(readings)]
-            load.join()
-            return sizes
-
         idle, cpu = megabytes(), process.cpu_percent(interval=10)
         print(f"idle: {idle:.0f} MB, {cpu:.1f}% of a core")
-        busy = watch(5, 1)[0]
-        print(
-            f"{args.streams} live sessions: {(busy - idle) * 1000 / args.streams:.0f} KB each, start-up costs included"
-        )
+
+        second = to_s16(noisy_speech()[:16000])
+        with ExitStack() as stack:
+
+            def open_sessions(count):
+                for _ in range(count):
+                    socket = stack.enter_context(open_socket(server))
+                    socket.send(second)
+                    socket.connection.recv()
+                return megabytes()
+
+            first = open_sessions(10)  # these also load the weights
+            print(f"a session in mid-stream: {(open_sessions(400) - first) * 1000 / 400:.0f} KB", flush=True)
 
         piece, sizes = to_s16(noisy_speech()[:800]), []
         for index in range(args.connections):
@@ -47,7 +50,12 @@ def main():
                 sizes.append(megabytes())
         print(f"MB after each tenth of {args.connections} connections:", *(f"{size:.1f}" for size in sizes), flush=True)
 
-        sizes = watch(60 * args.soak_minutes, args.soak_minutes)
+        load, sizes = Thread(target=run_trial, args=(server.stream_url(), args.streams, 60 * args.soak_minutes)), []
+        load.start()
+        for _ in range(args.soak_minutes):
+            time.sleep(60)
+            sizes.append(megabytes())
+        load.join()
         print(f"MB after each minute of {args.streams} live sessions:", *(f"{size:.1f}" for size in sizes))
 
 

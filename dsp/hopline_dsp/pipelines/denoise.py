@@ -20,7 +20,7 @@ def _limit(default: float) -> float:
 
 
 class DenoiseParams(Params):
-    attenuation_limit_db: float = _limit(22)
+    attenuation_limit_db: float = _limit(20)
     link_channels: bool = Field(False, title="Link channels", description="One gain for all, to keep a stereo image")
 
 
