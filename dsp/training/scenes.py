@@ -49,9 +49,8 @@ class SceneMaker:
         if rate == 8000 and self._chance(0.6):
             # G.711's rounding error follows the signal, some 37 dB under it.
             noisy += (abs(noisy) + 0.1) * (rng.random(self.samples, np.float32) - 0.5) * 0.045
-        if self._chance(0.05):
-            first = rng.integers(self.samples // 2)
-            muted = slice(first, first + rng.integers(self.samples // 3))
+        for _ in range(rng.choice([0, 1, 3], p=[0.8, 0.1, 0.1])):
+            muted = self._muting(speech)
             noisy[muted] = speech[muted] = 0
         return noisy, speech, rate
 
@@ -151,6 +150,12 @@ class SceneMaker:
     def _envelope(self) -> Floats:
         points = 10 ** (self.rng.normal(0, self.rng.uniform(2, 10), self.rng.integers(3, 40)) / 20)
         return np.interp(np.arange(self.samples), np.linspace(0, self.samples, len(points)), points).astype(np.float32)
+
+    def _muting(self, speech: Floats) -> slice:
+        """A stretch of digital silence. Most end in mid-word, as when a voice opens a line's gate."""
+        loud = np.flatnonzero(abs(speech) > 1.5)
+        end = self.rng.choice(loud) if len(loud) and self._chance(0.85) else self.rng.integers(self.samples)
+        return slice(max(end - int(self.rng.uniform(0.2, 2) * RATE), 0), end)
 
     def _pauses(self) -> Floats:
         """A gate for the talker, so that scenes open with noise alone and have long gaps."""
