@@ -9,7 +9,7 @@ from pathlib import Path
 import jiwer
 import numpy as np
 import torch
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
 from hopline_dsp import load
 from training.scoring import read_pairs
@@ -21,6 +21,7 @@ LIMITS_DB = (0, 6, 12, load("denoise").params_type().attenuation_limit_db)
 
 
 def main():
+    logging.set_verbosity_error()
     processor, model = WhisperProcessor.from_pretrained(MODEL), WhisperForConditionalGeneration.from_pretrained(MODEL)
 
     @torch.no_grad()
