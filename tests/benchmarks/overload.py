@@ -14,17 +14,15 @@ import soundfile
 
 from hopline_app.load import run_trial
 from tests.benchmarks.pinned import pinned_hopline
-from tests.support.sockets import open_socket
+from tests.support.sockets import flood
 from tests.support.speech import noisy_speech, to_s16
 
 HOUR = np.resize(np.frombuffer(to_s16(noisy_speech()), "<i2"), 16000 * 3600)
 
 
-def flood(server):
-    audio, size = HOUR.tobytes(), 1 << 20
-    with open_socket(server) as socket:
-        heard = socket.finish(*(audio[start : start + size] for start in range(0, len(audio), size)))
-    print(f"{'':28}the flood got {len(heard.audio) / len(audio):.0%} of its hour back, close code {heard.close_code}")
+def send_an_hour(server):
+    output, close_code = flood(server, HOUR.tobytes())
+    print(f"{'':28}the flood got {len(output) / HOUR.nbytes:.0%} of its hour back, close code {close_code}")
 
 
 def upload(server, path):
@@ -49,7 +47,7 @@ def politely(task, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--streams", type=int, default=100, help="half of what the capacity benchmark finds")
+    parser.add_argument("--streams", type=int, default=50, help="half of what the capacity benchmark finds")
     streams = parser.parse_args().streams
 
     with pinned_hopline(max_sessions=streams + 1) as server, tempfile.TemporaryDirectory() as folder:
@@ -59,7 +57,7 @@ def main():
         print(f"{'undisturbed':28}{run_trial(url, streams, 10)}")
         print(f"{'four times as many arrive':28}{run_trial(url, 4 * streams, 10)}")
         for label, task, settling_s in (
-            ("beside a flood", (flood, server), 1),
+            ("beside a flood", (send_an_hour, server), 1),
             ("beside an upload", (upload, server, path), 1),
             ("from 2 s after a 1 s stall", (stall, server), 5),
         ):

@@ -4,6 +4,7 @@ import io
 import shutil
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from threading import Event, Thread
 
@@ -16,7 +17,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.media import wav_bytes
 from tests.support.server import running_server, wait_until
-from tests.support.sockets import open_socket
+from tests.support.sockets import flood, open_socket
 from tests.support.speech import noise, to_s16
 
 MEGABYTE = 1 << 20
@@ -140,13 +141,12 @@ def test_a_stalled_upload_and_an_unread_download_give_up_their_places(impatient)
 
 def test_a_client_that_sends_flat_out_gets_everything_while_others_are_served(server):
     audio = to_s16(noise(16000 * 300))
-    with open_socket(server, pipeline="passthrough") as hog, open_socket(server, pipeline="passthrough") as caller:
-        sender = Thread(target=hog.send, args=[audio[at : at + MEGABYTE] for at in range(0, len(audio), MEGABYTE)])
-        sender.start()
-        first = hog.connection.recv(60)
+    with ThreadPoolExecutor() as pool, open_socket(server, pipeline="passthrough") as caller:
+        before = server.metric("hopline_audio_seconds_total")
+        hog = pool.submit(flood, server, audio, pipeline="passthrough")
+        wait_until(lambda: server.metric("hopline_audio_seconds_total") > before, "the flood to begin")
         assert caller.finish(audio[:640]).audio == audio[:640]
-        sender.join()
-        assert first + hog.finish().audio == audio
+        assert hog.result() == (audio, 1000)
 
 
 def test_work_stops_when_the_uploader_leaves(server):

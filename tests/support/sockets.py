@@ -1,9 +1,11 @@
 """The wire protocol spoken by hand, so that tests of the server do not lean on Hopline's own client."""
 
+import asyncio
 import json
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from websockets.asyncio.client import connect as connect_async
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -50,6 +52,28 @@ def open_socket(server, options=None, **query):
     settings = {"max_queue": None, "proxy": None, "close_timeout": 1} | (options or {})
     with connect(server.stream_url(**query), **settings) as connection:
         yield Socket(connection)
+
+
+def flood(server, audio, **query):
+    """Send `audio` as fast as the server takes it, and return the output and the close code.
+
+    The threading client cannot do this: it stops reading while a send is blocked.
+    """
+
+    async def talk():
+        async with connect_async(server.stream_url(**query), proxy=None) as connection:
+
+            async def send():
+                for piece in pieces(audio, 1 << 20):
+                    await connection.send(piece)
+                await connection.send('{"type": "end"}')
+
+            sending = asyncio.create_task(send())
+            output = b"".join([message async for message in connection if isinstance(message, bytes)])
+            await sending
+            return output, connection.close_code
+
+    return asyncio.run(talk())
 
 
 def pieces(data, size):
