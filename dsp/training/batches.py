@@ -8,11 +8,12 @@ from scipy import fft
 
 from hopline_dsp.arrays import Floats, Spectrum
 from hopline_dsp.denoise import features
+from hopline_dsp.stages import sine_window
 from training.corpus import RATE, Corpus
 from training.scenes import SceneMaker
 
 HOP = RATE // 100
-WINDOW = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)).astype(np.float32)
+WINDOW = sine_window(2 * HOP)
 FRAMES = 200
 CHUNKS_PER_SCENE = 4
 # The share of scenes that follow the last one with no reset, as on a long call.
