@@ -18,7 +18,7 @@ _OUTBOX_BYTES = 1 << 17
 
 
 class Signal:
-    """Wakes the one task that waits on it. Unlike `asyncio.Event` it has no flag, and costs half as much."""
+    """Wakes the one task that waits on it. Unlike `asyncio.Event` it has no flag to clear."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
