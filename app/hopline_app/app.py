@@ -19,11 +19,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from threadpoolctl import threadpool_limits
 
-from hopline_app import codec_routes, info_routes, page_routes, stream_route, upload_route
-from hopline_app.access import AccessControl
-from hopline_app.errors import error_response, internal_error
-from hopline_app.service import Service
+from hopline_app.core.errors import internal_error
+from hopline_app.core.service import Service
+from hopline_app.responses import error_response
+from hopline_app.routes import codec, info, page, upload
+from hopline_app.routes.access import AccessControl
 from hopline_app.settings import Settings
+from hopline_app.transports import native
 from hopline_dsp import HoplineError, load_all
 
 
@@ -49,7 +51,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
     )
-    for module in (stream_route, upload_route, codec_routes, info_routes, page_routes):
+    for module in (native, upload, codec, info, page):
         app.include_router(module.router)
     for error_type in (HoplineError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(error_type, _as_response)

@@ -14,10 +14,10 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from hopline_app.app import create_app
-from hopline_app.logs import log, logging_config
-from hopline_app.metrics import SHARED_FOLDER_VARIABLE
+from hopline_app.core.logs import log, logging_config
+from hopline_app.core.metrics import SHARED_FOLDER_VARIABLE
 from hopline_app.settings import Settings
-from hopline_app.websocket_protocol import WebSocketProtocol
+from hopline_app.transports.short_cut import WebSocketProtocol
 
 
 def serve(settings: Settings) -> None:

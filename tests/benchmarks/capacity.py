@@ -1,6 +1,6 @@
 """Live streams on one core: `denoise`, a bare FastAPI echo, and RNNoise per connection on the same stack."""
 
-from hopline_app.load import find_capacity, run_trial
+from hopline_app.bench.load import find_capacity, run_trial
 from tests.benchmarks.pinned import pinned_hopline, pinned_peers
 
 SECONDS = 4

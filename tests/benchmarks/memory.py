@@ -7,7 +7,7 @@ from threading import Thread
 
 import psutil
 
-from hopline_app.load import run_trial
+from hopline_app.bench.load import run_trial
 from tests.support.server import running_server
 from tests.support.sockets import open_socket
 from tests.support.speech import noisy_speech, to_s16

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import soundfile
 
-from hopline_app.load import run_trial
+from hopline_app.bench.load import run_trial
 from tests.benchmarks.pinned import pinned_hopline
 from tests.support.sockets import flood
 from tests.support.speech import noisy_speech, to_s16

@@ -8,7 +8,7 @@ from threading import Thread
 import pytest
 from websockets.sync.server import serve
 
-from hopline_app.load import Trial, find_capacity, run_trial
+from hopline_app.bench.load import Trial, find_capacity, run_trial
 from tests.support.server import running_server
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from hopline_app.queries import StreamQuery
+from hopline_app.core.queries import StreamQuery
 from hopline_client.errors import ServerError
 from hopline_client.ledger import Ledger
 from hopline_client.messages import Done, End, Error, Flush, Flushed, Ready, Updated

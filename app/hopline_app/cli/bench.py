@@ -17,7 +17,7 @@ def bench(
     api_key: options.ApiKey = None,
 ) -> None:
     """Find how many live streams a server holds with 99% of messages answered within 20 ms."""
-    from hopline_app import load
+    from hopline_app.bench import load
     from hopline_client.endpoint import Endpoint
 
     endpoint = Endpoint(server, api_key, timeout_s=load.CONNECT_S)

@@ -1,12 +1,8 @@
-"""The server's own errors, and how any error is told to an HTTP client."""
+"""The server's own errors, and the HTTP status of any error."""
 
-from starlette.responses import JSONResponse
-
-from hopline_app.logs import log
-from hopline_client.messages import Problem
+from hopline_app.core.logs import log
 from hopline_dsp import HoplineError
 
-_RETRY_AFTER_S = 2
 _STATUS = {
     "unauthorized": 401,
     "origin_not_allowed": 403,
@@ -48,9 +44,3 @@ def as_hopline_error(error: Exception) -> HoplineError:
 
 def status_of(error: HoplineError) -> int:
     return _STATUS.get(error.code, 400)
-
-
-def error_response(error: HoplineError) -> JSONResponse:
-    status = status_of(error)
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(_RETRY_AFTER_S)}}.get(status)
-    return JSONResponse(Problem(code=error.code, message=str(error)).model_dump(), status, headers)

@@ -16,9 +16,9 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Message, Send
 
-from hopline_app import metrics
-from hopline_app.errors import ServiceError
-from hopline_app.service import Service, Session
+from hopline_app.core import metrics
+from hopline_app.core.errors import ServiceError
+from hopline_app.core.service import Service, Session
 
 T = TypeVar("T")
 _CHUNK_BYTES = 1 << 18

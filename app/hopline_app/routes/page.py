@@ -8,7 +8,7 @@ from starlette.staticfiles import StaticFiles
 
 router = APIRouter(include_in_schema=False)
 
-_WEB = Path(__file__).with_name("web")
+_WEB = Path(__file__).parents[1] / "web"
 # A wheel carries the client inside the page's folder. An editable install has it only in the checkout.
 _CLIENT = _WEB / "client" if (_WEB / "client").is_dir() else _WEB.parents[2] / "clients" / "browser"
 _PAGE_FILES, _CLIENT_FILES = StaticFiles(directory=_WEB), StaticFiles(directory=_CLIENT)

@@ -9,10 +9,10 @@ from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from hopline_app.errors import ServiceError
-from hopline_app.job import Job
-from hopline_app.service import Service, Session
-from hopline_app.websocket_protocol import SCOPE_KEY, WebSocketProtocol
+from hopline_app.core.errors import ServiceError
+from hopline_app.core.job import Job
+from hopline_app.core.service import Service, Session
+from hopline_app.transports.short_cut import SCOPE_KEY, WebSocketProtocol
 from hopline_client import messages
 from hopline_dsp import HoplineError, Params, Pipeline
 from hopline_dsp.errors import InvalidAudioError, ParameterError

@@ -7,9 +7,9 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from hopline_app.queries import Query
-from hopline_app.transfers import AdmittedTransfer, Transfer
-from hopline_app.upload_route import describe_upload, run_blocks
+from hopline_app.core.queries import Query
+from hopline_app.routes.transfers import AdmittedTransfer, Transfer
+from hopline_app.routes.upload import describe_upload, run_blocks
 from hopline_dsp.audio_files import OUTPUT_FORMATS, SampleFormat, open_audio, output_format
 from hopline_dsp.encodec.conversion import Conversion, choose_codec, compressing, decompressing
 from hopline_dsp.encodec.ecdc import MEDIA_TYPE, Header

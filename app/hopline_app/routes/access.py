@@ -5,18 +5,12 @@ import hmac
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
-from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hopline_app import metrics
-from hopline_app.errors import ServiceError, error_response
+from hopline_app.core.errors import ServiceError
+from hopline_app.responses import refuse
 from hopline_app.settings import Settings
 from hopline_client.messages import KEY_SUBPROTOCOL
-
-
-def refuse(error: ServiceError) -> Response:
-    metrics.REFUSALS.labels(error.code).inc()
-    return error_response(error)
 
 
 class AccessControl:

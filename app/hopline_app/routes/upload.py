@@ -5,10 +5,10 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from hopline_app.queries import UploadQuery
-from hopline_app.scheduler import Scheduler
-from hopline_app.transfers import AdmittedTransfer, Transfer
-from hopline_app.wire import WireFormat
+from hopline_app.core.queries import UploadQuery
+from hopline_app.core.scheduler import Scheduler
+from hopline_app.core.wire import WireFormat
+from hopline_app.routes.transfers import AdmittedTransfer, Transfer
 from hopline_client.messages import Problem
 from hopline_dsp import Params
 from hopline_dsp.arrays import Floats

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from hopline_app import metrics
-from hopline_app.errors import as_hopline_error
-from hopline_app.job import Job, Signal
-from hopline_app.strain import Strain
-from hopline_app.threads import background_threads
-from hopline_app.wire import WireFormat
+from hopline_app.core import metrics
+from hopline_app.core.errors import as_hopline_error
+from hopline_app.core.job import Job, Signal
+from hopline_app.core.strain import Strain
+from hopline_app.core.threads import background_threads
+from hopline_app.core.wire import WireFormat
 from hopline_dsp import HoplineError, Params, Pipeline, engine
 from hopline_dsp.plan import Plan
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
-from hopline_app.access import refuse
-from hopline_app.conversation import Conversation
-from hopline_app.errors import as_hopline_error, status_of
-from hopline_app.queries import StreamQuery
-from hopline_app.service import Service, Session
-from hopline_app.websocket_protocol import SCOPE_KEY
+from hopline_app.core.errors import as_hopline_error, status_of
+from hopline_app.core.queries import StreamQuery
+from hopline_app.core.service import Service, Session
+from hopline_app.responses import refuse
+from hopline_app.transports.conversation import Conversation
+from hopline_app.transports.short_cut import SCOPE_KEY
 from hopline_client.messages import KEY_SUBPROTOCOL, Error
 from hopline_dsp import HoplineError
 

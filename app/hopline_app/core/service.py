@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hopline_app import metrics
-from hopline_app.errors import ServiceError
-from hopline_app.logs import log
-from hopline_app.scheduler import Scheduler
+from hopline_app.core import metrics
+from hopline_app.core.errors import ServiceError
+from hopline_app.core.logs import log
+from hopline_app.core.scheduler import Scheduler
+from hopline_app.core.strain import Strain
+from hopline_app.core.threads import background_threads
 from hopline_app.settings import Settings
-from hopline_app.strain import Strain
-from hopline_app.threads import background_threads
 from hopline_dsp import HoplineError, Params, Pipeline
 from hopline_dsp.plan import Plan
 

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from hopline_app.wire import WireFormat
+from hopline_app.core.wire import WireFormat
 from hopline_dsp import HoplineError, Params, engine
 from hopline_dsp.pcm import Encoding, decode
 from hopline_dsp.plan import Plan

@@ -22,7 +22,7 @@ from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
-from hopline_app.errors import ServiceError
+from hopline_app.core.errors import ServiceError
 from hopline_dsp import pcm
 from hopline_dsp.audio_files import read_audio
 

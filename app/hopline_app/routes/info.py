@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
-from hopline_app import metrics
-from hopline_app.errors import ServiceError
+from hopline_app.core import metrics
+from hopline_app.core.errors import ServiceError
 from hopline_client.messages import Problem
 
 router = APIRouter()

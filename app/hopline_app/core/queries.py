@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from hopline_app.wire import WireFormat
+from hopline_app.core.wire import WireFormat
 from hopline_client.messages import CODES
 from hopline_dsp import Params, Pipeline
 from hopline_dsp.catalogue import find

@@ -1,0 +1,1 @@
+"""Calls, scheduling, admission and metrics. Nothing here knows of FastAPI or of sockets."""

@@ -1,0 +1,1 @@
+"""The HTTP routes, and who may use them."""

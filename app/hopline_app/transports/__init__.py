@@ -1,0 +1,1 @@
+"""Each way in for live audio. A transport only translates between its wire and a call."""
