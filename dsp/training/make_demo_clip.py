@@ -1,8 +1,12 @@
-"""Make the bundled clip: a synthetic voice in generated noise. Needs `pip install piper-tts huggingface-hub`.
+"""Make a bundled clip: `python make_demo_clip.py noise` or `call`. Needs `pip install piper-tts huggingface-hub soxr`.
 
-The voice is Piper's en_US-ljspeech-medium, trained on the public-domain LJ Speech recordings.
+The voices are Piper's en_US-ljspeech-medium, trained on the public-domain LJ Speech recordings, and en_US-john-medium,
+trained on public-domain LibriVox recordings. Piper speaks a little differently each time, so the bytes change.
 """
 
+import json
+import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,25 +17,67 @@ from numpy.typing import NDArray
 from piper import PiperVoice
 
 RATE = 16000
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-TEXT = "Hello, can you hear me? There is a fan running, and someone keeps typing right beside the phone."
 ROOT = Path(__file__).parents[2]
+WEB = ROOT / "app/hopline_app/web"
+
+NOISE_TEXT = "Hello, can you hear me? There is a fan running, and someone keeps typing right beside the phone."
+CALLER_TURNS = (
+    "Hello, I would like to move my appointment to Thursday.",
+    "Yes, ten in the morning suits me very well.",
+    "No, that is all, thank you for your help.",
+)
+OTHER_TEXT = (
+    "And now the weather, with heavy rain moving in from the west tonight, and strong winds along the coast. "
+    "Drivers are asked to cancel any journey that can wait, as several roads are already closed. "
+    "Tomorrow will be colder, with a chance of snow on the hills by the evening."
+)
+PAUSE_S = 2.5
+OTHER_JOINS_S = 2.0
+OTHER_DB = -10
+
+Audio = NDArray[np.float64]
 
 
-def speak() -> NDArray[np.float64]:
-    model, config = (hf_hub_download("rhasspy/piper-voices", name) for name in (VOICE, f"{VOICE}.json"))
-    voice = PiperVoice.load(model, config)
-    pause = np.zeros(voice.config.sample_rate // 4)
-    sentences = [part for sentence in voice.synthesize(TEXT) for part in (sentence.audio_float_array, pause)]
-    speech = soxr.resample(np.concatenate([pause, pause, *sentences]), voice.config.sample_rate, RATE)
-    return 0.06 * speech / speech.std()
+@cache
+def voice_of(name: str) -> PiperVoice:
+    path = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
+    return PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", file) for file in (path, f"{path}.json")))
 
 
-def fan_and_typing(samples: int) -> NDArray[np.float64]:
-    rng, hz, time = np.random.default_rng(0), np.fft.rfftfreq(samples, 1 / RATE), np.arange(samples) / RATE
-    fan = np.fft.irfft(np.fft.rfft(rng.standard_normal(samples)) / (hz + 150) ** 0.7, samples)
+def silence(seconds: float) -> Audio:
+    return np.zeros(round(seconds * RATE))
+
+
+def speak(name: str, text: str) -> Audio:
+    """Each sentence, and a quarter of a second after it."""
+    sentences = (soxr.resample(s.audio_float_array, s.sample_rate, RATE) for s in voice_of(name).synthesize(text))
+    return np.concatenate([part for sentence in sentences for part in (sentence, silence(0.25))])
+
+
+def trimmed(speech: Audio) -> Audio:
+    first, *_, last = np.flatnonzero(abs(speech) > 0.02 * abs(speech).max())
+    return speech[first : last + 1]
+
+
+def in_room(speech: Audio, direct_db: float, rng: np.random.Generator) -> Audio:
+    """`direct_db` is the direct sound over the reverberation, which falls by 60 dB in half a second."""
+    response = rng.standard_normal(RATE // 2) * np.geomspace(1, 1e-3, RATE // 2)
+    response[: RATE // 200] = 0
+    response *= 10 ** (-direct_db / 20) / np.linalg.norm(response)
+    response[0] = 1
+    return np.convolve(speech, response)[: len(speech)]
+
+
+def fan(samples: int, rng: np.random.Generator) -> Audio:
+    hz = np.fft.rfftfreq(samples, 1 / RATE)
+    noise = np.fft.irfft(np.fft.rfft(rng.standard_normal(samples)) / (hz + 150) ** 0.7, samples)
+    return noise / noise.std()
+
+
+def fan_and_typing(samples: int) -> Audio:
+    rng, time = np.random.default_rng(0), np.arange(samples) / RATE
     hum = sum(np.sin(2 * np.pi * 100 * harmonic * time) / harmonic**2 for harmonic in range(1, 6))
-    noise = 0.02 * fan / fan.std() + 0.008 * hum
+    noise = 0.02 * fan(samples, rng) + 0.008 * hum
     for start in np.cumsum(rng.uniform(0.09, 0.4, 100) * RATE).astype(int):
         key = noise[start : start + 600]
         ring = np.sin(2 * np.pi * rng.uniform(1500, 3500) * time[: len(key)]) + rng.standard_normal(len(key))
@@ -39,7 +85,27 @@ def fan_and_typing(samples: int) -> NDArray[np.float64]:
     return noise
 
 
-if __name__ == "__main__":
-    clean = speak()
+def make_noise_clip() -> None:
+    """One voice over a fan and a keyboard, and for the tests the voice alone."""
+    clean = np.concatenate([silence(0.5), speak("ljspeech", NOISE_TEXT)])
+    clean *= 0.06 / clean.std()
     soundfile.write(ROOT / "tests/support/clean-speech.flac", clean, RATE)
-    soundfile.write(ROOT / "app/hopline_app/web/noisy-speech.flac", clean + fan_and_typing(len(clean)), RATE)
+    soundfile.write(WEB / "noisy-speech.flac", clean + fan_and_typing(len(clean)), RATE)
+
+
+def make_call_clip() -> None:
+    """A caller at the microphone and another voice across the room, and beside it the caller's turns in seconds."""
+    rng, caller, turns = np.random.default_rng(0), silence(0.5), []
+    for text in CALLER_TURNS:
+        turn = trimmed(speak("ljspeech", text))
+        turns.append([round(samples / RATE, 2) for samples in (len(caller), len(caller) + len(turn))])
+        caller = np.concatenate([caller, 0.06 * turn / turn.std(), silence(PAUSE_S)])
+    far = in_room(speak("john", OTHER_TEXT), 0, rng)
+    other = np.concatenate([silence(OTHER_JOINS_S), 0.06 * 10 ** (OTHER_DB / 20) * far / far.std()])
+    call = in_room(caller, 25, rng) + np.resize(other, len(caller)) + 0.001 * fan(len(caller), rng)
+    soundfile.write(WEB / "two-voices.flac", call, RATE)
+    (WEB / "two-voices.json").write_text(json.dumps({"caller_turns_s": turns}) + "\n")
+
+
+if __name__ == "__main__":
+    {"noise": make_noise_clip, "call": make_call_clip}[sys.argv[1]]()
