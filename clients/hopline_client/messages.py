@@ -67,6 +67,18 @@ class Draining(BaseModel):
     grace_s: float
 
 
+class SpeechStarted(BaseModel):
+    type: Literal["speech_started"] = "speech_started"
+    at_sample: int
+    channel: int
+
+
+class SpeechEnded(BaseModel):
+    type: Literal["speech_ended"] = "speech_ended"
+    at_sample: int
+    channel: int
+
+
 class Problem(BaseModel):
     """The body of an HTTP error."""
 
@@ -79,8 +91,14 @@ class Error(Problem):
     fatal: bool = True
 
 
+class StreamWarning(Problem):
+    """The stream goes on, but its result is probably not what the client wants."""
+
+    type: Literal["warning"] = "warning"
+
+
 ClientMessage = Update | Flush | End
-ServerMessage = Ready | Updated | Flushed | Done | Draining | Error
+ServerMessage = Ready | Updated | Flushed | Done | Draining | SpeechStarted | SpeechEnded | StreamWarning | Error
 
 CLIENT_MESSAGE: TypeAdapter[ClientMessage] = TypeAdapter(Annotated[ClientMessage, Field(discriminator="type")])
 SERVER_MESSAGE: TypeAdapter[ServerMessage] = TypeAdapter(Annotated[ServerMessage, Field(discriminator="type")])
