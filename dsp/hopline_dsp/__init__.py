@@ -6,10 +6,11 @@
 """
 
 from hopline_dsp.catalogue import load, load_all
+from hopline_dsp.design import Codes, Design
 from hopline_dsp.errors import HoplineError
 from hopline_dsp.params import LIVE, Params
 from hopline_dsp.pipeline import Pipeline
-from hopline_dsp.plan import Design
+from hopline_dsp.speech import SpeechEvent
 from hopline_dsp.stream import Stream
 
-__all__ = ["LIVE", "Design", "HoplineError", "Params", "Pipeline", "Stream", "load", "load_all"]
+__all__ = ["LIVE", "Codes", "Design", "HoplineError", "Params", "Pipeline", "SpeechEvent", "Stream", "load", "load_all"]

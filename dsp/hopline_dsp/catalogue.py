@@ -1,14 +1,19 @@
 """Finding pipelines: built in, added by an installed plug-in, or described by a pipeline file."""
 
 import copy
+import os
 import reprlib
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from hopline_dsp.errors import ModelError, PipelineFileError, UnknownPipelineError
+from hopline_dsp.chain import chain
+from hopline_dsp.errors import ModelError, ParameterError, PipelineFileError, UnknownPipelineError
+from hopline_dsp.limits import MAX_CHAIN_PARTS
 from hopline_dsp.models.files import read_pipeline_file
+from hopline_dsp.models.home import pulled_folder
 from hopline_dsp.pipeline import Pipeline
 from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic
 from hopline_dsp.pipelines.filter import Filter
@@ -17,37 +22,65 @@ from hopline_dsp.pipelines.passthrough import Passthrough
 _PLUGIN_GROUP = "hopline.pipelines"
 
 
-def load(name: str | Path) -> Pipeline:
-    """The built-in pipeline or plug-in of that name, or the pipeline that a NAME.toml file describes.
+def load(name: str | Path, folder: str | Path | None = None) -> Pipeline:
+    """One of `load_all(folder)` by name, the pipeline file at a path, or a chain of these with commas between them.
 
-    Raises `UnknownPipelineError`, `PipelineFileError`, or `ModelError` for a plug-in that fails.
+    Only what is named is loaded. Raises `UnknownPipelineError`, `PipelineFileError`, `ModelError` for a plug-in that
+    fails, or `ParameterError` for a chain that is too long.
     """
-    if isinstance(name, str):
-        if name in _built_in():
-            return _built_in()[name]
-        if name in (plugins := _plugins()):
-            return _load_plugin(plugins[name])
-        if not Path(name).suffix:
-            raise _unknown(name, [*_built_in(), *plugins])
-    return read_pipeline_file(Path(name))
+    if not isinstance(name, str):
+        return read_pipeline_file(Path(name))
+    loaders = cache(partial(_loaders, folder))
+
+    def load_one(part: str) -> Pipeline:
+        if part in _built_in() and folder is None:
+            return _built_in()[part]
+        if part in loaders():
+            return loaders()[part]()
+        if not Path(part).suffix:
+            raise _unknown(part, loaders())
+        return read_pipeline_file(Path(part))
+
+    # A comma may be part of a file's name.
+    is_one = "," not in name or os.path.isfile(name) or name in loaders()  # noqa: PTH113, as Path refuses long names
+    return load_one(name) if is_one else _chain(name, load_one)
 
 
 def load_all(folder: str | Path | None = None) -> dict[str, Pipeline]:
-    """Every pipeline by name: the built-in ones, plug-ins, and each NAME.toml in `folder`. Raises as `load` does."""
-    pipelines = _built_in() | {name: _load_plugin(entry) for name, entry in _plugins().items()}
+    """Every pipeline by name: built in, plug-ins, each NAME.toml in `folder`, and pulled. Raises as `load` does."""
+    return {name: loader() for name, loader in _loaders(folder).items()}
+
+
+def _loaders(folder: str | Path | None) -> dict[str, Callable[[], Pipeline]]:
+    loaders: dict[str, Callable[[], Pipeline]] = {name: partial(_built_in().__getitem__, name) for name in _built_in()}
+    loaders |= {name: partial(_load_plugin, entry) for name, entry in _plugins().items()}
     for path in _pipeline_files(Path(folder)) if folder is not None else ():
-        if path.stem in pipelines:
+        if path.stem in loaders:
             owner = "a built-in pipeline" if path.stem in _built_in() else "a plug-in or another file"
             raise PipelineFileError(f"{path}: the name {path.stem} belongs to {owner}; rename the file")
-        pipelines[path.stem] = read_pipeline_file(path)
-    return pipelines
+        loaders[path.stem] = partial(read_pipeline_file, path)
+    with suppress(PipelineFileError):  # nothing has been pulled
+        for path in _pipeline_files(pulled_folder()):
+            loaders.setdefault(path.stem, partial(read_pipeline_file, path))
+    return loaders
 
 
 def find(pipelines: Mapping[str, Pipeline], name: str) -> Pipeline:
-    """Look up a name that came from a client. Unlike `load`, this never opens a file."""
-    if name not in pipelines:
-        raise _unknown(name, pipelines)
-    return pipelines[name]
+    """Look up a name, or a chain of names, that came from a client. Unlike `load`, this never opens a file."""
+
+    def find_one(part: str) -> Pipeline:
+        if part not in pipelines:
+            raise _unknown(part, pipelines)
+        return pipelines[part]
+
+    return pipelines[name] if name in pipelines else _chain(name, find_one)
+
+
+def _chain(names: str, get: Callable[[str], Pipeline]) -> Pipeline:
+    if (count := names.count(",") + 1) > MAX_CHAIN_PARTS:
+        raise ParameterError(f"a chain has at most {MAX_CHAIN_PARTS} parts, got {count}")
+    get = cache(get)  # a part that is named twice is loaded once
+    return chain([get(name.strip()) for name in names.split(",")])
 
 
 def _unknown(name: str, known: Iterable[str]) -> UnknownPipelineError:

@@ -8,10 +8,11 @@ import numpy as np
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import InvalidAudioError, ModelError
+from hopline_dsp.listener import Listener
 from hopline_dsp.packing import pack
 from hopline_dsp.params import Params
 from hopline_dsp.plan import Plan
-from hopline_dsp.stages import NOTHING, Block, join
+from hopline_dsp.stages import NOTHING, Block, join, take_side_outputs
 
 # Room for floats that hold unscaled 32-bit integers, yet small enough to square.
 _LARGEST_SAMPLE = 1e12
@@ -24,8 +25,8 @@ np.empty(8 << 20, np.uint8)
 class Cursor:
     """Where one stream stands in its plan: the state of every stage, its counts, and the updates still to come."""
 
-    def __init__(self, plan: Plan, params: Params) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, params: Params, listener: Listener | None = None) -> None:
+        self.plan, self.listener = plan, listener
         self.samples_in = 0
         self.samples_out = 0
         self.layout, self.packed = pack(plan.design.stage.start(plan.rows, params), plan.rows)
@@ -66,7 +67,10 @@ class Cursor:
         if not 0 <= missing <= tail.shape[2]:
             raise ModelError(f"the pipeline made {self.samples_out + tail.shape[2]} samples where {length} were due")
         self.samples_out += missing
-        return _as_streams(tail[:, :, :missing], 1, plan)[0, ...]
+        output = _as_streams(tail[:, :, :missing], 1, plan)[0, ...]
+        if self.listener:
+            self.listener.end(take_side_outputs(state), self.samples_in)
+        return output
 
     def _apply_updates(self) -> None:
         while self.updates and self.updates[0][0] <= self.samples_in:
@@ -86,7 +90,11 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     state = first.layout.unpack(np.concatenate([cursor.packed for cursor in cursors]))
     with _model_errors():
         output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), len(cursors), plan)
+        listeners = [(index, cursor.listener) for index, cursor in enumerate(cursors) if cursor.listener]
+        side_outputs = _by_stream(take_side_outputs(state), len(cursors)) if listeners else {}
         layout, packed = pack(state, len(cursors) * rows)
+    for index, listener in listeners:
+        listener.hear({name: values[index] for name, values in side_outputs.items()})
     samples_in, samples_out, shared = audio.shape[2], output.shape[2], len(cursors) > 1
     for cursor, own in zip(cursors, packed.reshape(len(cursors), rows, -1), strict=True):
         # A copy, or a stream that went quiet would keep its whole last batch alive.
@@ -105,7 +113,11 @@ def check_audio(audio: Floats) -> None:
 
 def _as_rows(audio: Floats, plan: Plan) -> Block:
     # Interleaved audio would pass its memory order on to every stage's arrays.
-    return np.ascontiguousarray(audio).reshape(-1, plan.design.takes_codes or plan.design.row_channels, audio.shape[2])
+    return np.ascontiguousarray(audio).reshape(-1, plan.design.takes.width, audio.shape[2])
+
+
+def _by_stream(side_outputs: dict[str, Floats], streams: int) -> dict[str, Floats]:
+    return {name: rows.reshape(streams, len(rows) // streams, rows.shape[1]) for name, rows in side_outputs.items()}
 
 
 def _as_streams(output: Block, streams: int, plan: Plan) -> Floats:

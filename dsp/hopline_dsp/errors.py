@@ -10,6 +10,8 @@ HoplineError
         DamagedFileError
         UnsupportedFileError
         TooLongError
+        ResultTooLargeError
+        IncompleteResultError
 """
 
 
@@ -71,3 +73,15 @@ class TooLongError(AudioFileError):
     """The file holds more audio than the limit allows."""
 
     code = "audio_too_long"
+
+
+class ResultTooLargeError(AudioFileError):
+    """The result would be larger than the limit allows."""
+
+    code = "result_too_large"
+
+
+class IncompleteResultError(AudioFileError):
+    """The result would lack part of the file, and the caller asked for all of it."""
+
+    code = "incomplete_result"

@@ -8,6 +8,7 @@ import numpy as np
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.stages import Block, State
+from hopline_dsp.stages.side_outputs import HANDED_OUT
 
 # One (key, kind, detail) for each entry of a state.
 Description = tuple[tuple[Any, Any, Any], ...]
@@ -49,6 +50,7 @@ def pack(state: State, rows: int) -> tuple[Layout, Floats]:
 
 def _describe(state: State, columns: list[Block]) -> Description:
     entries: list[tuple[Any, Any, Any]] = []
+    state.pop(HANDED_OUT, None)  # nobody asked for them
     for key, value in state.items():
         if isinstance(value, dict):
             entries.append((key, dict, _describe(value, columns)))

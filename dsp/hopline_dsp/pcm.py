@@ -1,5 +1,6 @@
 """Raw sample encodings: bytes on the wire to floats with full scale at ±1, and back."""
 
+import reprlib
 from enum import StrEnum
 from functools import cache
 from typing import Any
@@ -20,7 +21,7 @@ _FLOAT32 = np.dtype("<f4")
 
 
 class Encoding(StrEnum):
-    """A sample encoding, by ffmpeg's name for it. An unknown name raises `ParameterError`."""
+    """A sample encoding, by ffmpeg's name or another common one, in either case. Others raise `ParameterError`."""
 
     s16le = "s16le"
     f32le = "f32le"
@@ -34,11 +35,13 @@ class Encoding(StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> "Encoding":
-        if value in ("linear16", "pcm_s16le"):
-            return cls.s16le
-        raise ParameterError(f"encoding must be one of {', '.join(cls)}, got {value!r}")
+        name = str(value).lower().removeprefix("pcm_")
+        if (known := cls.__members__.get(_ALIASES.get(name, name))) is None:
+            raise ParameterError(f"encoding must be one of {', '.join(cls)}, got {reprlib.repr(value)}")
+        return known
 
 
+_ALIASES = {"linear16": "s16le", "ulaw": "mulaw", "pcmu": "mulaw", "pcma": "alaw"}
 _WIDTHS = {"s16le": 2, "f32le": 4, "mulaw": 1, "alaw": 1}
 
 

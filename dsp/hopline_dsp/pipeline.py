@@ -1,8 +1,9 @@
 """What every pipeline is: a name, its parameters, and a way to build stages for a sample rate."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,11 +11,14 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hopline_dsp.design import Design
 from hopline_dsp.errors import InvalidAudioError, ParameterError
 from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from hopline_dsp.listener import Listener
 from hopline_dsp.ops.checks import check_integer
 from hopline_dsp.params import Params
-from hopline_dsp.plan import Design, Plan
+from hopline_dsp.plan import Plan
+from hopline_dsp.speech import split_speech_options
 from hopline_dsp.stages import Block, Chain, Resample
 from hopline_dsp.stream import Stream
 
@@ -32,10 +36,16 @@ class Pipeline:
     """The only rate that the stages can run at, if there is one. Other rates are resampled to it and back."""
     heavy: bool = True
     """A server runs a heavy pipeline on a thread of its own. Only one that steps in microseconds is not heavy."""
+    side_outputs: tuple[str, ...] = ()
+    """What the stages `hand_out` for each hop of the design. With "speech", the pipeline can give speech events."""
 
     def design(self, sample_rate: int, channels: int, params: Any) -> Design:
         """Build the stages. They are shared between streams, so live parameters belong in `Stage.start`."""
         raise NotImplementedError
+
+    def design_rate(self, sample_rate: int, params: Any) -> int:
+        """The rate that `design` is asked for, in a stream of `sample_rate`."""
+        return self.model_rate or sample_rate
 
     def check(self, params: Any, sample_rate: int) -> None:
         """Raise `ParameterError` for parameters that do not suit this rate."""
@@ -58,19 +68,36 @@ class Pipeline:
         if channels > MAX_CHANNELS:
             raise InvalidAudioError(f"audio must be [channels, samples], {MAX_CHANNELS} channels at most, got {shape}")
         stream = self.stream(sample_rate, channels=channels, output_sample_rate=output_sample_rate, **params)
+        if stream.listener:
+            raise ParameterError("process returns only audio; for events or side outputs, open a stream")
         return np.concatenate([stream.push(audio), stream.end()], axis=-1)
 
     def stream(
-        self, sample_rate: int, *, channels: int = 1, output_sample_rate: int | None = None, **params: Any
+        self,
+        sample_rate: int,
+        *,
+        channels: int = 1,
+        output_sample_rate: int | None = None,
+        side_outputs: Iterable[str] = (),
+        **params: Any,
     ) -> Stream:
-        """Open a stream, whose output equals that of `process` however its input is split."""
-        parsed = self.params_type.parse(params)
+        """Open a stream, whose output equals that of `process` however its input is split.
+
+        Beside the pipeline's own parameters, `params` may hold `events="speech"` and the keys that tune them.
+        """
+        speech, params = split_speech_options(self, params)
+        parsed = self.parse_params(params)
         plan = self.plan(parsed, sample_rate, channels, output_sample_rate)
-        return Stream(plan, parsed, partial(self.change, sample_rate=sample_rate))
+        listener = Listener(plan, speech, side_outputs) if speech or side_outputs else None
+        return Stream(plan, parsed, partial(self.change, sample_rate=sample_rate), listener)
+
+    def parse_params(self, values: Mapping[str, Any]) -> Params:
+        """Parameters by their bare names, or after the pipeline's name as in a chain. Raises `ParameterError`."""
+        return self.params_type.parse(self._bare(values))
 
     def change(self, params: Params, changes: Mapping[str, Any], sample_rate: int) -> Params:
         """The parameters after a change in mid-stream. Raises `ParameterError`."""
-        changed = params.changed(changes)
+        changed = params.changed(self._bare(changes))
         self.check(changed, sample_rate)
         return changed
 
@@ -86,20 +113,30 @@ class Pipeline:
             plan = _plans.setdefault(key, self._make_plan(params, int(sample_rate), int(channels), int(output_rate)))
         return plan
 
+    def _bare(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        prefix = f"{getattr(self, 'name', '')}."  # a pipeline that is only used directly needs no name
+        bare = {name.removeprefix(prefix): value for name, value in values.items()}
+        if len(bare) < len(values):
+            raise ParameterError("a parameter is given twice, with and without its pipeline's name")
+        return bare
+
     def _make_plan(self, params: Params, sample_rate: int, channels: int, output_rate: int) -> Plan:
-        inner_rate = self.model_rate or sample_rate
+        inner_rate = self.design_rate(sample_rate, params)
         design = self.design(inner_rate, channels, params)
         if channels % design.row_channels:
             raise ParameterError(f"channels must be a multiple of {design.row_channels} here, got {channels}")
-        return Plan(_resampled(design, sample_rate, inner_rate, output_rate), sample_rate, output_rate, channels)
+        side_hops = dict.fromkeys(self.side_outputs, Fraction(design.hop, inner_rate))
+        design = _resampled(design, sample_rate, inner_rate, output_rate)
+        return Plan(design, sample_rate, output_rate, channels, side_hops)
 
 
 def _resampled(design: Design, input_rate: int, inner_rate: int, output_rate: int) -> Design:
     """Put resamplers around `design` where rates differ, and restate its counts at the input's rate."""
-    if inner_rate != output_rate and not design.gives_codes:
+    if inner_rate != output_rate and not design.gives.is_codes:
         stage = Chain(design.stage, Resample(inner_rate, output_rate))
-        design = replace(design, stage=stage, warmup=design.warmup + (1 if design.takes_codes else inner_rate // 100))
-    if input_rate != inner_rate and not design.takes_codes:
+        reach = 1 if design.takes.is_codes else inner_rate // 100
+        design = replace(design, stage=stage, warmup=design.warmup + reach)
+    if input_rate != inner_rate and not design.takes.is_codes:
         hop, ratio = input_rate // 100, input_rate / inner_rate
         design = replace(
             design,

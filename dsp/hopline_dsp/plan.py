@@ -1,33 +1,17 @@
 """A pipeline made concrete for one audio format, and the timing that follows from its stages."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
-from hopline_dsp.stages import Stage
+from hopline_dsp.design import Design
+
+__all__ = ["Design", "Plan"]
 
 # Latency repeats with the stages' common period, which between unrelated rates can last minutes.
 _MOST_HOPS_SCANNED = 1000
-
-
-@dataclass(frozen=True)
-class Design:
-    """What a pipeline builds. Counts are in samples, at the rate that the stages run at."""
-
-    stage: Stage
-    hop: int
-    """Input is stepped in multiples of this, apart from the end of a stream."""
-    row_channels: int = 1
-    """How many channels the stages take together. Further channels are independent rows."""
-    warmup: int = 0
-    """How much earlier input a new stream needs to sound like one that was never broken."""
-    update_lag: int = 0
-    """How far output trails input. Updates wait this long, so that they change nothing before their sample."""
-    takes_codes: int = 0
-    """For a decoder, the 16-bit integers in each frame of a row's input. Counts are then in frames."""
-    gives_codes: int = 0
-    """For an encoder, the 16-bit integers in each frame of a row's output."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +22,8 @@ class Plan:
     sample_rate: int
     output_sample_rate: int
     channels: int
+    side_hop_seconds: Mapping[str, Fraction] = field(default_factory=dict)
+    """For each side output, the time from one value to the next."""
 
     @property
     def rows(self) -> int:
@@ -46,21 +32,29 @@ class Plan:
     @property
     def input_channels(self) -> int:
         """Values in each step of the input: audio channels, or codes."""
-        return self.rows * self.design.takes_codes or self.channels
+        return self.rows * self.design.takes.width
 
     @property
     def output_channels(self) -> int:
-        return self.rows * self.design.gives_codes or self.channels
+        return self.rows * self.design.gives.width
+
+    @property
+    def carries_codes(self) -> bool:
+        return self.design.takes.is_codes or self.design.gives.is_codes
 
     @cached_property
     def input_rate(self) -> float:
         """Steps of input a second: the sample rate, or the frame rate of codes."""
         inputs, outputs = self.design.stage.period
-        return self.output_sample_rate * inputs / outputs if self.design.takes_codes else self.sample_rate
+        return self.output_sample_rate * inputs / outputs if self.design.takes.is_codes else self.sample_rate
+
+    def side_hop(self, name: str) -> Fraction:
+        """Steps of input from one value of a side output to the next."""
+        return self.side_hop_seconds[name] * Fraction(self.input_rate)
 
     def output_length(self, samples_in: int) -> int | None:
         """The length of a whole stream's output. With codes on either side, the stages decide."""
-        if self.design.takes_codes or self.design.gives_codes:
+        if self.carries_codes:
             return None
         return round(Fraction(samples_in * self.output_sample_rate, self.sample_rate))
 

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from hopline_dsp import engine
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import InvalidAudioError
+from hopline_dsp.listener import Listener
 from hopline_dsp.params import Params
 from hopline_dsp.plan import Plan
+from hopline_dsp.speech import SpeechEvent
 from hopline_dsp.stages import Block
 
 _SLICE_SECONDS = 2  # bounds the memory of a step, however much is pushed at once
@@ -22,8 +24,14 @@ class Stream:
     A codec's codes are integers of the shape [codes, frames].
     """
 
-    def __init__(self, plan: Plan, params: Params, change: Callable[[Params, Mapping[str, Any]], Params]) -> None:
-        self.plan, self.params, self._change = plan, params, change
+    def __init__(
+        self,
+        plan: Plan,
+        params: Params,
+        change: Callable[[Params, Mapping[str, Any]], Params],
+        listener: Listener | None = None,
+    ) -> None:
+        self.plan, self.params, self._change, self.listener = plan, params, change, listener
         self._pending: Floats
         self._flat = plan.channels == 1
         self._restart()
@@ -56,22 +64,30 @@ class Stream:
         self._restart()
         return self._shaped(tail)
 
+    def take_events(self) -> list[SpeechEvent]:
+        """The speech events since the last call, if the stream was opened with `events="speech"`."""
+        return self.listener.take_events() if self.listener else []
+
+    def take_side_output(self, name: str) -> Floats:
+        """The values [rows, hops] since the last call, of one of the `side_outputs` that the stream was opened with."""
+        return (self.listener or Listener(self.plan)).take_values(name)
+
     def _restart(self) -> None:
-        self._cursor = engine.Cursor(self.plan, self.params)
+        self._cursor = engine.Cursor(self.plan, self.params, self.listener)
         self._pending = np.empty((self.plan.input_channels, 0), np.float32)
 
     def _as_channels(self, audio: ArrayLike) -> Floats:
         given = np.asarray(audio)
-        if given.dtype.kind != "f" and not self.plan.design.takes_codes:
+        if given.dtype.kind != "f" and not self.plan.design.takes.is_codes:
             raise InvalidAudioError(f"audio must be floats with full scale at 1.0, got {given.dtype}")
         channels = np.atleast_2d(given).astype(np.float32, copy=False)
         if channels.shape[:-1] != (expected := self.plan.input_channels,):
             raise InvalidAudioError(f"the input must have the shape [{expected}, samples], got {given.shape}")
         engine.check_audio(channels)
-        self._flat = given.ndim == 1 or bool(self.plan.design.takes_codes)
+        self._flat = given.ndim == 1 or self.plan.design.takes.is_codes
         return channels
 
     def _shaped(self, output: Floats) -> Block:
-        if self.plan.design.gives_codes:
+        if self.plan.design.gives.is_codes:
             return output.astype(np.uint16)
         return output[0] if self._flat and len(output) == 1 else output

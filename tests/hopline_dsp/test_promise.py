@@ -16,6 +16,7 @@ PARAMS = {
     "filter": [{"highpass_hz": 200}, {"lowpass_hz": 3000, "gain_db": -3}],
     "denoise": [{}, {"attenuation_limit_db": 6}],
     "denoise-classic": [{}, {"attenuation_limit_db": 6}],
+    "denoise-classic,filter": [{"highpass_hz": 200}, {"attenuation_limit_db": 6, "gain_db": -3}],
 }
 RATES = [8000, 11025, 16000, 22050, 44100, 48000]
 every_pipeline = pytest.mark.parametrize("name", PARAMS)
@@ -49,7 +50,7 @@ def test_streams_that_join_and_leave_a_batch_equal_their_own_whole(name, streams
     pipeline = load(name)
     params = [PARAMS[name][index % len(PARAMS[name])] for index in range(len(streams))]
     plan = pipeline.plan(pipeline.params_type(), 16000, channels)
-    cursors = [engine.Cursor(plan, pipeline.params_type(**own)) for own in params]
+    cursors = [engine.Cursor(plan, pipeline.parse_params(own)) for own in params]
     inputs = [speech(channels, length, seed) for seed, (length, _) in enumerate(streams)]
     outputs = [[] for _ in streams]
 
@@ -73,7 +74,7 @@ def test_streams_of_different_ages_share_a_layout(name):
     """Otherwise they would be right but never batched."""
     pipeline = load(name)
     plan = pipeline.plan(pipeline.params_type(), 16000, 1, 8000)
-    young, old = (engine.Cursor(plan, pipeline.params_type(**own)) for own in (PARAMS[name][0], PARAMS[name][-1]))
+    young, old = (engine.Cursor(plan, pipeline.parse_params(own)) for own in (PARAMS[name][0], PARAMS[name][-1]))
     engine.step([young], noise(1, 1, 160 * 6))
     engine.step([old], noise(1, 1, 160 * 57))
     assert young.layout is old.layout

@@ -8,7 +8,18 @@ import typer
 if TYPE_CHECKING:
     from hopline_dsp import Pipeline
 
+_DEFAULT_PIPELINE = "denoise"
+
 PipelineName = Annotated[str, typer.Option("--pipeline", metavar="NAME", help="See `hopline pipelines`.")]
+PipelineNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pipeline",
+        metavar="NAME",
+        help="See `hopline pipelines`. Repeat it, or put commas between names, for a chain.",
+        show_default=_DEFAULT_PIPELINE,
+    ),
+]
 PipelineFolder = Annotated[
     Path | None,
     typer.Option("--pipelines", metavar="DIR", envvar="HOPLINE_PIPELINES", help="Folder of NAME.toml pipeline files."),
@@ -29,7 +40,7 @@ Retry = Annotated[
 
 _NOT_PARAMS = {
     *("pipeline", "sample_rate", "channels", "encoding", "output_sample_rate", "output_encoding", "format"),
-    *("self", "source", "target", "on_progress"),
+    *("self", "source", "target", "on_progress", "side_outputs"),
 }
 
 
@@ -45,8 +56,13 @@ def parse_params(pairs: list[str] | None) -> dict[str, Any]:
     return params
 
 
-def load_pipeline(name: str, folder: Path | None) -> "Pipeline":
-    """A built-in pipeline, one from `folder`, or the file that `name` is the path of."""
-    from hopline_dsp.catalogue import find, load, load_all
+def chain_name(names: list[str] | None) -> str:
+    """Every --pipeline, as one name."""
+    return ",".join(names or [_DEFAULT_PIPELINE])
 
-    return load(name) if name.endswith(".toml") else find(load_all(folder), name)
+
+def load_pipeline(name: str, folder: Path | None) -> "Pipeline":
+    """`hopline_dsp.load`, imported late so that --help is quick."""
+    from hopline_dsp import load
+
+    return load(name, folder)

@@ -18,7 +18,7 @@ def stream(
     source: Annotated[str, typer.Argument(metavar="IN", help="An audio file, or - for raw PCM on standard input.")],
     target: Annotated[str, typer.Argument(metavar="OUT", help="An audio file, or - for raw PCM on standard output.")],
     server: Annotated[str, typer.Option(metavar="URL", help="The server's address.")] = "http://127.0.0.1:8000",
-    pipeline: options.PipelineName = "denoise",
+    pipeline: options.PipelineNames = None,
     param: options.Params = None,
     realtime: Annotated[bool, typer.Option("--realtime", help="Send no faster than the audio plays.")] = False,
     output_sample_rate: options.OutputRate = None,
@@ -56,7 +56,7 @@ def stream(
         raw_encoding = output_encoding or (None if source == "-" else "s16le")
         opening = client.stream(
             feed.sample_rate,
-            pipeline=pipeline,
+            pipeline=options.chain_name(pipeline),
             channels=feed.channels,
             encoding=feed.encoding,
             output_sample_rate=output_sample_rate,

@@ -14,7 +14,7 @@ class LocalFilter:
 
     def __init__(self, pipeline: str | Path, params: Mapping[str, Any]) -> None:
         self.pipeline = load(pipeline)
-        self._params = self.pipeline.params_type.parse(params)
+        self._params = self.pipeline.parse_params(params)
         self._open: tuple[Stream, DelayLine] | None = None
         self._made = 0
 
@@ -22,7 +22,7 @@ class LocalFilter:
         """The stream for this format, which is a new one if the format has changed."""
         if self._open is None or (self._open[1].sample_rate, self._open[1].channels) != (sample_rate, channels):
             stream = self.pipeline.stream(sample_rate, channels=channels, **self._params.model_dump())
-            if stream.plan.design.takes_codes or stream.plan.design.gives_codes:
+            if stream.plan.carries_codes:
                 raise ParameterError("a filter needs a pipeline that turns audio into audio")
             line = DelayLine(sample_rate, channels)
             line.lengthen(max(stream.plan.latency_ms, stream.plan.startup_ms))

@@ -13,10 +13,12 @@ from hopline_dsp.stages.framed import Frame, Framed, OverlapAdd
 from hopline_dsp.stages.layers import Pointwise, Residual, padded_conv, trimmed_conv_transpose
 from hopline_dsp.stages.padding import ReflectPad, Unpad
 from hopline_dsp.stages.resample import Resample
+from hopline_dsp.stages.side_outputs import SPEECH, hand_out, take_side_outputs
 from hopline_dsp.stages.spectrum import DftConv, DftConvTranspose, sine_window
 
 __all__ = [
     "NOTHING",
+    "SPEECH",
     "Block",
     "Chain",
     "ConvTranspose",
@@ -34,8 +36,10 @@ __all__ = [
     "StridedConv",
     "Unpad",
     "Windowed",
+    "hand_out",
     "join",
     "padded_conv",
     "sine_window",
+    "take_side_outputs",
     "trimmed_conv_transpose",
 ]
