@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from tests.support.server import running_server
 
+os.environ["HOPLINE_HOME"] = str(Path(__file__).with_name("no-home"))  # keeps a developer's pulled models out
+
 # The same examples on every run, and no failure because the machine is busy.
 settings.register_profile("hopline", derandomize=True, deadline=None, database=None)
 settings.load_profile("hopline")
