@@ -1,16 +1,26 @@
-"""The two denoisers: one frame of stages around a different suppressor."""
+"""The pipelines that clean speech: one frame of stages around a different suppressor."""
 
 import numpy as np
 from pydantic import Field
 
 from hopline_dsp.denoise.classic import ClassicSuppressor
-from hopline_dsp.denoise.network import NeuralSuppressor, bundled_network
+from hopline_dsp.denoise.network import Network, bundled_network
+from hopline_dsp.denoise.neural import NeuralSuppressor
 from hopline_dsp.params import LIVE, Params
 from hopline_dsp.pipeline import Pipeline
 from hopline_dsp.plan import Design
-from hopline_dsp.stages import Block, Chain, DftConv, DftConvTranspose, ReflectPad, Stage, State, Unpad, sine_window
-
-_WARMUP_HOPS = 300
+from hopline_dsp.stages import (
+    SPEECH,
+    Block,
+    Chain,
+    DftConv,
+    DftConvTranspose,
+    ReflectPad,
+    Stage,
+    State,
+    Unpad,
+    sine_window,
+)
 
 
 def _limit(default: float) -> float:
@@ -19,47 +29,73 @@ def _limit(default: float) -> float:
     return Field(default, ge=0, le=100, title=title, description=description, json_schema_extra=LIVE)
 
 
-class DenoiseParams(Params):
-    attenuation_limit_db: float = _limit(20)
+class SuppressorParams(Params):
+    attenuation_limit_db: float = _limit(24)
     link_channels: bool = Field(False, title="Link channels", description="One gain for all, to keep a stereo image")
 
 
-class ClassicParams(DenoiseParams):
-    attenuation_limit_db: float = _limit(24)
+class DenoiseParams(SuppressorParams):
+    attenuation_limit_db: float = _limit(20)
+    keep_key_tones: bool = Field(
+        True, title="Keep key tones", description="Let a telephone's DTMF tones through", json_schema_extra=LIVE
+    )
 
 
-class Denoise(Pipeline):
-    name = "denoise"
-    description = "Removes noise from speech with a small neural network."
-    params_type = DenoiseParams
+class IsolateParams(DenoiseParams):
+    attenuation_limit_db: float = _limit(40)
+
+
+class SpectralPipeline(Pipeline):
+    """Frames of 20 ms, every 10 ms. Subclasses write `suppressor`."""
+
     heavy = False
+    warmup_hops = 300
 
-    def design(self, sample_rate: int, channels: int, params: DenoiseParams) -> Design:
+    def design(self, sample_rate: int, channels: int, params: SuppressorParams) -> Design:
         hop = sample_rate // 100
         window = sine_window(2 * hop)
         row_channels = channels if params.link_channels else 1
         stage = Chain(
             ReflectPad(hop, hop, stride=hop),
-            DftConv(
-                window * np.float32(1 / len(window)), hop
-            ),  # scaled so that a sound has the same spectrum at every rate
+            # Scaled so that a sound has the same spectrum at every rate.
+            DftConv(window * np.float32(1 / len(window)), hop),
             AttenuationLimit(self.suppressor(hop + 1, row_channels)),
             DftConvTranspose(window * len(window), hop),
             Unpad(hop),
         )
-        return Design(stage, hop, row_channels, warmup=_WARMUP_HOPS * hop, update_lag=hop)
+        return Design(stage, hop, row_channels, warmup=self.warmup_hops * hop, update_lag=hop)
 
     def suppressor(self, bins: int, channels: int) -> Stage:
-        return NeuralSuppressor(bundled_network(), bins, channels)
+        raise NotImplementedError
 
 
-class DenoiseClassic(Denoise):
+class DenoiseClassic(SpectralPipeline):
     name = "denoise-classic"
     description = "Removes steady noise from speech with a statistical suppressor."
-    params_type = ClassicParams
+    params_type = SuppressorParams
 
     def suppressor(self, bins: int, channels: int) -> Stage:
         return ClassicSuppressor(bins)
+
+
+class Denoise(SpectralPipeline):
+    name = "denoise"
+    description = "Removes noise from speech with a small neural network, and keeps every talker."
+    params_type = DenoiseParams
+
+    def __init__(self, network: Network | None = None) -> None:
+        self.network = network or bundled_network(self.name)
+        self.side_outputs = (SPEECH,) if self.network.estimates_speech else ()
+
+    def suppressor(self, bins: int, channels: int) -> Stage:
+        return NeuralSuppressor(self.network, bins, channels)
+
+
+class Isolate(Denoise):
+    name = "isolate"
+    description = "Keeps the person at the microphone, and removes other voices and noise."
+    params_type = IsolateParams
+    warmup_hops = 1200  # long enough to hold a turn of the caller's, from which a new server learns who they are
 
 
 class AttenuationLimit(Stage):
@@ -68,12 +104,13 @@ class AttenuationLimit(Stage):
     def __init__(self, suppressor: Stage) -> None:
         self.suppressor = suppressor
 
-    def start(self, rows: int, params: DenoiseParams) -> State:
+    def start(self, rows: int, params: SuppressorParams) -> State:
         state = {"suppressor": self.suppressor.start(rows, params), "dry": np.empty((rows, 1, 1, 1), np.float32)}
         self.update(state, params)
         return state
 
-    def update(self, state: State, params: DenoiseParams) -> None:
+    def update(self, state: State, params: SuppressorParams) -> None:
+        self.suppressor.update(state["suppressor"], params)
         state["dry"][:] = 10 ** (-params.attenuation_limit_db / 20)
 
     def step(self, x: Block, state: State) -> Block:
