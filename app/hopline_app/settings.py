@@ -18,6 +18,7 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65535)
     workers: PositiveInt = 1
     pipelines: Path | None = None
+    relays: Path | None = None
 
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_on_commas)] = []
     allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(_split_on_commas)] = []
@@ -26,9 +27,12 @@ class Settings(BaseSettings):
     shed_load: bool = True
     max_message_bytes: PositiveInt = 1 << 20
     idle_timeout_s: PositiveFloat = 120
+    request_timeout_s: PositiveFloat = 20
     max_uploads: PositiveInt = 8
     max_upload_bytes: PositiveInt = 4 << 30
     max_upload_seconds: PositiveFloat = 6 * 3600
+    max_result_bytes: PositiveInt = 4 << 30
+    min_transfer_rate: PositiveInt = 4000
 
     gather_ms: float = Field(default=6, ge=0, le=100)
     drain_grace_s: float = Field(default=25, ge=0)

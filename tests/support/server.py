@@ -52,7 +52,9 @@ class Server:
 @contextmanager
 def running_server(*, port=0, env=None, prefix=(), **settings):
     """Keyword arguments are settings, such as `max_sessions=2`. `prefix` is a command to run the server under."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HOPLINE_")}
+    inherited = {
+        name: value for name, value in os.environ.items() if name == "HOPLINE_HOME" or not name.startswith("HOPLINE_")
+    }
     variables = {f"HOPLINE_{name.upper()}": str(value) for name, value in settings.items()}
     command = [*prefix, sys.executable, "-m", "hopline_app", "serve", "--port", str(port)]
     with tempfile.TemporaryDirectory() as folder, (log_path := Path(folder, "log")).open("w") as log:

@@ -1,5 +1,6 @@
 """`hopline serve`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ def serve(
         int | None, typer.Option(help="Port to listen on; 0 picks a free one.", show_default="8000")
     ] = None,
     pipelines: PipelineFolder = None,
+    relays: Annotated[Path | None, typer.Option(metavar="FILE", help="TOML file of relays to serve.")] = None,
     workers: Annotated[int | None, typer.Option(help="Processes to run; one a core.", show_default="1")] = None,
 ) -> None:
     """Run the server. Every setting also comes from a HOPLINE_* variable."""
@@ -25,13 +27,13 @@ def serve(
     from hopline_dsp.errors import ParameterError
     from hopline_dsp.params import explain
 
-    flags: dict[str, Any] = {"host": host, "port": port, "pipelines": pipelines, "workers": workers}
+    flags: dict[str, Any] = {"host": host, "port": port, "pipelines": pipelines, "relays": relays, "workers": workers}
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         raise ParameterError(f"wrong setting (a flag or a HOPLINE_* variable): {explain(error)}") from None
 
-    from hopline_app import server
+    from hopline_app.serving import server
 
     try:
         server.serve(settings)

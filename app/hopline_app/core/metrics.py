@@ -1,6 +1,7 @@
 """Prometheus metrics. Labels are only ever the server's own names, never a client's text."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
@@ -9,8 +10,8 @@ from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histo
 # Set by `hopline serve --workers`: each worker writes its figures there, and any of them can report the sum.
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
-OPEN = Gauge("hopline_sessions", "Open streams and uploads", ["kind"], multiprocess_mode="livesum")
-ENDED = Counter("hopline_sessions_ended", "Streams and uploads that have ended", ["kind", "outcome"])
+OPEN = Gauge("hopline_sessions", "Open streams, relayed calls and uploads", ["kind"], multiprocess_mode="livesum")
+ENDED = Counter("hopline_sessions_ended", "Sessions that have ended", ["kind", "outcome"])
 REFUSALS = Counter("hopline_refusals", "Requests turned away before any work", ["reason"])
 _AUDIO = Counter("hopline_audio_seconds", "Input audio processed", ["pipeline"])
 _BATCH = Histogram("hopline_batch_size", "Streams in one step", ["pipeline"], buckets=[2**n for n in range(10)])
@@ -22,11 +23,38 @@ _TURNAROUND = Histogram(
 )
 
 
+_OTHER_CHAINS = "other chains"
+_MOST_CHAINS = 32
+
+
 class PipelineMetrics:
     def __init__(self, pipeline: str) -> None:
-        self.audio_seconds = _AUDIO.labels(pipeline)
-        self.batch_size = _BATCH.labels(pipeline)
+        self._audio_seconds = _AUDIO.labels(pipeline)
+        self._batch_size = _BATCH.labels(pipeline)
         self.turnaround = _TURNAROUND.labels(pipeline)
+
+    def count_step(self, streams: int, audio_seconds: float) -> None:
+        self._batch_size.observe(streams)
+        self._audio_seconds.inc(audio_seconds)
+
+
+_pipelines: dict[str, PipelineMetrics] = {}
+
+
+def declare(kinds: Iterable[str], pipelines: Iterable[str]) -> None:
+    """Have these reported from the start, as zeros."""
+    for kind in kinds:
+        OPEN.labels(kind)
+    _pipelines.update({name: PipelineMetrics(name) for name in pipelines})
+
+
+def of_pipeline(name: str) -> PipelineMetrics:
+    """Clients can make up millions of chains, so only the first few get a label of their own."""
+    if name not in _pipelines and sum("," in known for known in _pipelines) >= _MOST_CHAINS:
+        name = _OTHER_CHAINS
+    if name not in _pipelines:
+        _pipelines[name] = PipelineMetrics(name)
+    return _pipelines[name]
 
 
 def report() -> bytes:

@@ -13,6 +13,7 @@ from hopline_dsp.errors import ParameterError
 from hopline_dsp.params import explain
 from hopline_dsp.pcm import Encoding
 from hopline_dsp.plan import Plan
+from hopline_dsp.speech import SpeechOptions, split_speech_options
 
 
 class Query(BaseModel):
@@ -20,8 +21,12 @@ class Query(BaseModel):
 
     @classmethod
     def parse(cls, query: Mapping[str, Any]) -> Self:
+        """A repeated `pipeline` is a chain."""
+        values = dict(query)
+        if "pipeline" in values and hasattr(query, "getlist"):
+            values["pipeline"] = ",".join(query.getlist("pipeline"))
         try:
-            return cls.model_validate(dict(query))
+            return cls.model_validate(values)
         except ValidationError as error:
             raise ParameterError(explain(error)) from None
 
@@ -36,7 +41,13 @@ class PipelineQuery(Query):
 
     def choose(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params]:
         pipeline = find(pipelines, self.pipeline)
-        return pipeline, pipeline.params_type.parse(self.model_extra or {})
+        return pipeline, pipeline.parse_params(self.model_extra or {})
+
+    def choose_with_speech(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params, SpeechOptions | None]:
+        """For a route that also takes the keys of speech events."""
+        pipeline = find(pipelines, self.pipeline)
+        speech, rest = split_speech_options(pipeline, self.model_extra or {}, pipelines)
+        return pipeline, pipeline.parse_params(rest), speech
 
 
 class UploadQuery(PipelineQuery):
@@ -51,9 +62,8 @@ class StreamQuery(PipelineQuery):
 
     def formats(self, plan: Plan) -> tuple[WireFormat, WireFormat]:
         """The input's and the output's. A side that carries codes needs no encoding, and ignores one."""
-        takes_codes, gives_codes = plan.design.takes_codes, plan.design.gives_codes
         output = self.output_encoding or (Encoding.s16le if self.encoding == CODES else self.encoding)
         return (
-            WireFormat(None if takes_codes else Encoding(self.encoding), plan.input_channels),
-            WireFormat(None if gives_codes else Encoding(output), plan.output_channels),
+            WireFormat(None if plan.design.takes.is_codes else Encoding(self.encoding), plan.input_channels),
+            WireFormat(None if plan.design.gives.is_codes else Encoding(output), plan.output_channels),
         )

@@ -1,104 +1,156 @@
 """What one worker process holds: its pipelines and their schedulers, and the sessions that it has admitted."""
 
 import asyncio
-import secrets
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from typing import get_args
 
 from hopline_app.core import metrics
+from hopline_app.core.admission import Budget, Order
+from hopline_app.core.call import Call
 from hopline_app.core.errors import ServiceError
 from hopline_app.core.logs import log
-from hopline_app.core.scheduler import Scheduler
-from hopline_app.core.strain import Strain
-from hopline_app.core.threads import background_threads
+from hopline_app.core.prices import UNPRICED, PriceList
+from hopline_app.core.scheduler import Job, Scheduler
+from hopline_app.core.sessions import Kind, Session
+from hopline_app.core.wire import WireFormat
 from hopline_app.settings import Settings
-from hopline_dsp import HoplineError, Params, Pipeline
-from hopline_dsp.plan import Plan
+from hopline_dsp import Params, Pipeline
+from hopline_dsp.speech import SpeechOptions
 
-Kind = Literal["stream", "upload"]
+__all__ = ["Service", "Session"]
 
-
-@dataclass(eq=False)
-class Session:
-    """An admitted stream or upload, and what its log line will say."""
-
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
-    outcome: str = "disconnected"
-    audio_seconds: float = 0
-    details: dict[str, Any] = field(default_factory=dict)
-    on_drain: Callable[[], None] | None = None
-
-    def failed(self, error: HoplineError) -> None:
-        self.outcome = error.code
-        if error.code == "model_failed":
-            self.details["error"] = str(error)
+_RELAY_MESSAGES = 3  # a relay unwraps each message, and has a second socket
+_QUIET_LOAD = 0.4
 
 
 class Service:
     def __init__(self, settings: Settings, pipelines: Mapping[str, Pipeline]) -> None:
         self.settings, self.pipelines = settings, pipelines
-        self._strain = Strain()
-        self.schedulers = {name: Scheduler(each, settings.gather_ms, self._strain) for name, each in pipelines.items()}
-        self.file_threads = background_threads(settings.max_uploads)
         self.draining = False
-        self._sessions: dict[Kind, set[Session]] = {"stream": set(), "upload": set()}
-        for kind in self._sessions:
-            metrics.OPEN.labels(kind)
+        self._sessions: set[Session] = set()
+        self._budget, self._prices = Budget(), PriceList()
+        gather_s = settings.gather_ms / 1000
+        self._light = Scheduler(gather_s, heavy=False)
+        self._heavy = {name: Scheduler(gather_s, heavy=True) for name, each in pipelines.items() if each.heavy}
+        metrics.declare(get_args(Kind), pipelines)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(scheduler.run()) for scheduler in (self._light, *self._heavy.values())]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
 
     def refusal(self, kind: Kind) -> ServiceError | None:
-        """Why a newcomer must be turned away, if it must."""
-        count, settings = len(self._sessions[kind]), self.settings
+        """Why a newcomer must be turned away whatever it asks for, if it must."""
         if self.draining:
             return ServiceError("draining", "this server is shutting down; try again to reach another")
-        if kind == "stream" and count >= settings.max_sessions:
-            return ServiceError("server_full", f"the server is at its limit of {count} streams (max_sessions)")
-        if kind == "stream" and settings.shed_load and self._strain.overloaded:
-            return ServiceError("server_full", f"the server has no CPU left beside its {count} streams (shed_load)")
-        if kind == "upload" and count >= settings.max_uploads:
+        is_upload = kind == "upload"
+        count = sum(each.holds_slot and (each.kind == "upload") == is_upload for each in self._sessions)
+        if is_upload and count >= self.settings.max_uploads:
             return ServiceError("too_many_uploads", f"the server is at its limit of {count} uploads (max_uploads)")
+        if not is_upload and count >= self.settings.max_sessions:
+            return ServiceError("server_full", f"the server is at its limit of {count} streams (max_sessions)")
+        return None
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether live audio is running late."""
+        return self.settings.shed_load and self._light.overloaded
+
+    def overload(self, order: Order) -> ServiceError | None:
+        """Why there is no CPU for this live call, if there is none. The answer holds until the next `await`."""
+        if not self.settings.shed_load:
+            return None
+        if self._light.overloaded or self._scheduler(order.pipeline).overloaded:
+            return ServiceError("server_full", "the server's calls are running late (shed_load)")
+        if not self._budget.fits(order):
+            return ServiceError("server_full", "the server has no CPU left for a stream of this format (shed_load)")
         return None
 
     @contextmanager
     def session(self, kind: Kind) -> Iterator[Session]:
-        session, started = Session(), time.monotonic()
-        self._sessions[kind].add(session)
+        with self.admit(Session(kind)) as session:
+            yield session
+
+    @contextmanager
+    def admit(self, session: Session) -> Iterator[Session]:
+        self._sessions.add(session)
         try:
-            with metrics.OPEN.labels(kind).track_inprogress():
+            with session.recorded():
                 yield session
-        except HoplineError as error:
-            session.failed(error)
-            raise
         finally:
-            self._sessions[kind].remove(session)
-            metrics.ENDED.labels(kind, session.outcome).inc()
-            times = {"audio_s": round(session.audio_seconds, 3), "wall_s": round(time.monotonic() - started, 3)}
-            fields = {"session_id": session.id, "outcome": session.outcome} | session.details | times
-            log.info("%s ended", kind, extra={"fields": fields})
+            self._sessions.remove(session)
 
-    async def plan(
-        self, session: Session, pipeline: Pipeline, params: Params, rate: int, channels: int, output_rate: int | None
-    ) -> Plan:
-        """Building a new plan can take a while, so it happens off the event loop."""
+    async def order(
+        self,
+        session: Session,
+        pipeline: Pipeline,
+        params: Params,
+        rate: int,
+        channels: int,
+        output_rate: int | None = None,
+    ) -> Order:
+        """Plan a call and, if it is live, price it. A new format takes a while, so that happens off the loop."""
+        is_quiet = self._budget.load < _QUIET_LOAD
 
-        def build() -> Plan:
+        def prepare() -> Order:
             plan = pipeline.plan(params, rate, channels, output_rate)
             _ = plan.latency_ms
-            return plan
+            if session.kind == "upload":
+                return Order(pipeline, params, plan, UNPRICED)
+            price = self._prices.look_up(pipeline, params, plan, may_refresh=is_quiet)
+            return Order(pipeline, params, plan, price, _RELAY_MESSAGES if session.kind == "relay" else 1)
 
-        plan = await asyncio.to_thread(build)
+        order = await asyncio.to_thread(prepare)
         session.details |= {"pipeline": pipeline.name, "sample_rate": rate, "channels": channels}
-        return plan
+        return order
+
+    @contextmanager
+    def open(
+        self,
+        session: Session,
+        order: Order,
+        source: WireFormat,
+        target: WireFormat,
+        speech: SpeechOptions | None = None,
+    ) -> Iterator[Job]:
+        call = Call(
+            order.pipeline, order.params, order.plan, source, target, speech=speech, warns=session.kind == "stream"
+        )
+        step_cost_s = math.inf if order.pipeline.heavy else order.price.step_s
+        reservation = nullcontext() if session.kind == "upload" else self._budget.reserve(order)
+        try:
+            with reservation, self._scheduler(order.pipeline).open(call, step_cost_s) as job:
+                yield job
+        finally:
+            session.audio_seconds += call.processed_s
 
     async def drain(self) -> None:
-        """Admit nobody, warn the open streams, and wait for them until the grace period is over."""
+        """Admit nobody, warn the open sessions, and wait for them until the grace period is over."""
         self.draining = True
-        log.info("draining", extra={"fields": {f"{kind}s": len(open_) for kind, open_ in self._sessions.items()}})
-        for session in self._sessions["stream"]:
+        kinds = [session.kind for session in self._sessions]
+        log.info("draining", extra={"fields": {f"{kind}s": kinds.count(kind) for kind in get_args(Kind)}})
+        for session in list(self._sessions):
             if session.on_drain:
                 session.on_drain()
         deadline = time.monotonic() + self.settings.drain_grace_s
-        while any(self._sessions.values()) and time.monotonic() < deadline:
+        while self._sessions and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
+
+    def stop(self) -> None:
+        """Admit nobody, and tell the open sessions that their time is up."""
+        self.draining = True
+        for session in list(self._sessions):
+            if session.on_stop:
+                session.on_stop()
+
+    def _scheduler(self, pipeline: Pipeline) -> Scheduler:
+        """A chain runs on the thread of its first heavy part, so that chains add no threads."""
+        heavy = next((part for part in getattr(pipeline, "parts", [pipeline]) if part.heavy), None)
+        return self._heavy[heavy.name] if heavy else self._light

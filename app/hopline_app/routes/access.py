@@ -4,13 +4,21 @@ import hashlib
 import hmac
 from urllib.parse import unquote
 
+from fastapi import Depends
+from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hopline_app.core.errors import ServiceError
+from hopline_app.origins import origin_is_allowed
 from hopline_app.responses import refuse
 from hopline_app.settings import Settings
 from hopline_client.messages import KEY_SUBPROTOCOL
+
+BEARER_KEY = Depends(
+    HTTPBearer(auto_error=False, scheme_name="apiKey", description="Needed if the server has HOPLINE_API_KEYS")
+)
+"""Only describes a route's key in /openapi.json. `AccessControl` checks it."""
 
 
 class AccessControl:
@@ -22,13 +30,12 @@ class AccessControl:
         self._keys = [_digest(key.get_secret_value()) for key in settings.api_keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        guarded = scope["type"] != "lifespan" and scope["path"].removeprefix(scope["root_path"]).startswith("/v1/")
-        error = self._objection(scope) if guarded else None
+        error = self._objection(scope) if _is_guarded(scope) else None
         await (refuse(error) if error else self._app)(scope, receive, send)
 
     def _objection(self, scope: Scope) -> ServiceError | None:
         headers = Headers(scope=scope)
-        if not self._origin_is_allowed(headers):
+        if not origin_is_allowed(headers, self._origins):
             return ServiceError("origin_not_allowed", "this page's origin is not in the server's allowed_origins")
         if self._keys:
             offered = _digest(_offered_key(scope, headers))
@@ -36,11 +43,14 @@ class AccessControl:
                 return ServiceError("unauthorized", "a valid API key is needed, sent as 'Authorization: Bearer KEY'")
         return None
 
-    def _origin_is_allowed(self, headers: Headers) -> bool:
-        if (origin := headers.get("origin")) is None:
-            return True  # not a browser
-        is_own_page = origin.lower().partition("://")[2] == headers.get("host", "?").lower()
-        return is_own_page or origin in self._origins or "*" in self._origins
+
+def _is_guarded(scope: Scope) -> bool:
+    if scope["type"] == "lifespan":
+        return False
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    # A telephony provider cannot send a key, so each relay has a check of its own.
+    is_relay = scope["type"] == "websocket" and path.startswith("/v1/relay/")
+    return path.startswith("/v1/") and not is_relay
 
 
 def _offered_key(scope: Scope, headers: Headers) -> str:

@@ -45,9 +45,12 @@ async def compress(transfer: AdmittedTransfer) -> Response:
     pipeline = choose_codec(transfer.service.pipelines, query.pipeline)
     params = pipeline.parameters("encode", query.bandwidth)
     source, result = await transfer.receive(), transfer.temporary_file()
-    opening = open_audio(source, max_seconds=transfer.service.settings.max_upload_seconds)
-    async with transfer.entered_in_thread(opening) as reader:
-        await _convert(transfer, compressing(pipeline, params, reader, result))
+
+    def work() -> None:
+        with open_audio(source, max_seconds=transfer.service.settings.max_upload_seconds) as reader:
+            _convert(transfer, compressing(pipeline, params, reader, result))
+
+    await transfer.in_thread(work)
     return transfer.respond(result, MEDIA_TYPE)
 
 
@@ -60,14 +63,12 @@ async def decompress(transfer: AdmittedTransfer) -> Response:
     source, result = await transfer.receive(), transfer.temporary_file()
     header = await transfer.in_thread(Header.read, source, service.settings.max_upload_seconds)
     pipeline = choose_codec(service.pipelines, query.pipeline, header.model)
-    await _convert(transfer, decompressing(pipeline, header, source, result, **query.model_dump(exclude={"pipeline"})))
+    conversion = decompressing(pipeline, header, source, result, **query.model_dump(exclude={"pipeline"}))
+    await transfer.in_thread(_convert, transfer, conversion)
     return transfer.respond(result, OUTPUT_FORMATS[result_format])
 
 
-async def _convert(transfer: Transfer, manager: AbstractContextManager[Conversion]) -> None:
-    service = transfer.service
-    async with transfer.entered_in_thread(manager) as job:
-        plan = await service.plan(
-            transfer.session, job.pipeline, job.params, job.sample_rate, job.channels, job.output_sample_rate
-        )
-        await run_blocks(transfer, service.schedulers[job.pipeline.name], plan, job.params, job.blocks, job.write)
+def _convert(transfer: Transfer, manager: AbstractContextManager[Conversion]) -> None:
+    with manager as job:
+        stream = transfer.stream(job.pipeline, job.params, job.sample_rate, job.channels, job.output_sample_rate)
+        run_blocks(stream, job.blocks, job.write)

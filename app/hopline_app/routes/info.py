@@ -8,7 +8,9 @@ from pydantic import BaseModel
 
 from hopline_app.core import metrics
 from hopline_app.core.errors import ServiceError
+from hopline_app.routes.access import BEARER_KEY
 from hopline_client.messages import Problem
+from hopline_dsp.stages import SPEECH
 
 router = APIRouter()
 
@@ -18,17 +20,26 @@ class PipelineInfo(BaseModel):
     description: str
     params: dict[str, Any]
     """A JSON schema. `live` marks the parameters that may change in mid-stream."""
+    events: list[str]
+    """What a stream of it, or of a chain with it, may ask for with the key `events`."""
 
 
 class Status(BaseModel):
     status: str = "ok"
 
 
-@router.get("/v1/pipelines", responses={"4XX": {"model": Problem, "description": "A key is needed"}})
+@router.get(
+    "/v1/pipelines", dependencies=[BEARER_KEY], responses={"4XX": {"model": Problem, "description": "A key is needed"}}
+)
 async def pipelines(request: Request) -> list[PipelineInfo]:
     """List each pipeline with the JSON schema of its parameters."""
     return [
-        PipelineInfo(name=name, description=pipeline.description, params=pipeline.params_type.model_json_schema())
+        PipelineInfo(
+            name=name,
+            description=pipeline.description,
+            params=pipeline.params_type.model_json_schema(),
+            events=[SPEECH] if SPEECH in pipeline.side_outputs else [],
+        )
         for name, pipeline in request.state.service.pipelines.items()
     ]
 

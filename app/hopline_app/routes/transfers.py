@@ -3,56 +3,85 @@
 import asyncio
 import errno
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack, suppress
 from typing import IO, Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Message, Send
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
 
 from hopline_app.core import metrics
+from hopline_app.core.blocking import BlockingStream
 from hopline_app.core.errors import ServiceError
 from hopline_app.core.service import Service, Session
+from hopline_app.core.threads import background_threads
+from hopline_app.core.wire import WireFormat
+from hopline_app.settings import Settings
+from hopline_dsp import Params, Pipeline
+from hopline_dsp.pcm import Encoding
+from hopline_dsp.speech import SpeechOptions
 
 T = TypeVar("T")
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 16
 
 
-@dataclass
 class Transfer:
-    """An admitted upload. Its files have no names, so they are gone however the process ends."""
+    """An admitted upload, with a thread of its own. Its files have no names, so they go however the process ends."""
 
-    request: Request
-    service: Service
-    session: Session
-    cleanup: AsyncExitStack
+    def __init__(self, request: Request, service: Service, session: Session, cleanup: AsyncExitStack) -> None:
+        self.request, self.service, self.session, self.cleanup = request, service, session, cleanup
+        self._loop, self._thread = asyncio.get_running_loop(), background_threads(1)
+        self._streams: list[BlockingStream] = []
+        self._is_abandoned = False
+        cleanup.callback(self._thread.shutdown, wait=False)
 
     def temporary_file(self) -> IO[bytes]:
         return self.cleanup.enter_context(tempfile.TemporaryFile())
 
     async def in_thread(self, function: Callable[..., T], *args: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self.service.file_threads, function, *args)
-
-    @asynccontextmanager
-    async def entered_in_thread(self, manager: Any) -> AsyncIterator[Any]:
-        """Use a context manager whose two ends may block."""
-        value = await self.in_thread(manager.__enter__)
+        """Even when it is cancelled, this waits for `function`, so that nothing is closed while that still uses it."""
+        work = self._loop.run_in_executor(self._thread, function, *args)
         try:
-            yield value
-        except BaseException as error:
-            await self.in_thread(manager.__exit__, type(error), error, error.__traceback__)
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            self._is_abandoned = True
+            for stream in self._streams:
+                stream.abandon(_shutting_down())
+            while not work.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([work])
+            work.exception()  # only the cancellation is reported
             raise
-        await self.in_thread(manager.__exit__, None, None, None)
 
-    async def check_client(self) -> None:
-        if await self.request.is_disconnected():
-            raise ClientDisconnect
+    def stream(
+        self,
+        pipeline: Pipeline,
+        params: Params,
+        sample_rate: int,
+        channels: int,
+        output_sample_rate: int | None = None,
+        speech: SpeechOptions | None = None,
+    ) -> BlockingStream:
+        """For the transfer's thread: a stream that the scheduler steps behind live audio. It ends with the transfer."""
+
+        async def open_stream() -> BlockingStream:
+            order = await self.service.order(self.session, pipeline, params, sample_rate, channels, output_sample_rate)
+            source, target = (
+                WireFormat(Encoding.f32le, n) for n in (order.plan.input_channels, order.plan.output_channels)
+            )
+            job = self.cleanup.enter_context(self.service.open(self.session, order, source, target, speech))
+            self._streams.append(stream := BlockingStream(job, self._on_loop))
+            return stream
+
+        return self._on_loop(open_stream)
+
+    def check(self) -> None:
+        """For the transfer's thread: raise if the client has left or the server is stopping, as its streams do."""
+        self._on_loop(lambda: asyncio.sleep(0))
 
     async def receive(self) -> IO[bytes]:
         """The multipart field `file`, or else the whole body."""
@@ -66,12 +95,18 @@ class Transfer:
         file.seek(0)
         return file
 
-    def respond(self, file: IO[bytes], media_type: str) -> Response:
-        size = file.seek(0, 2)
-        file.seek(0)
-        self.session.outcome = "done"
-        chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
-        return _Download(chunks, size, media_type, self.service.settings.idle_timeout_s)
+    def respond(self, file: IO[bytes], media_type: str, headers: Mapping[str, str] | None = None) -> Response:
+        return _Download(self, file, media_type, headers or {})
+
+    def _on_loop(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        async def checked() -> T:
+            if await self.request.is_disconnected():
+                raise ClientDisconnect
+            if self._is_abandoned:
+                raise _shutting_down()
+            return await work()
+
+        return asyncio.run_coroutine_threadsafe(checked(), self._loop).result()
 
     async def _receive_form(self, request: Request) -> IO[bytes]:
         try:
@@ -84,16 +119,14 @@ class Transfer:
             )
         return files[0].file
 
-    def _limited_receive(self) -> Callable[[], Any]:
-        received, timeout = 0, self.service.settings.idle_timeout_s
+    def _limited_receive(self) -> Receive:
+        received, allowance = 0, _Allowance(self.service.settings)
 
         async def receive() -> Message:
             nonlocal received
-            try:
-                message = await asyncio.wait_for(self.request.receive(), timeout)
-            except TimeoutError:
-                raise ServiceError("idle_timeout", f"the upload stalled for {timeout:g} s (idle_timeout_s)") from None
-            received += len(message.get("body", b""))
+            message = await allowance.spend_on(self.request.receive())
+            allowance.earn(size := len(message.get("body", b"")))
+            received += size
             self._check_size(received)
             return message
 
@@ -104,19 +137,67 @@ class Transfer:
             raise ServiceError("upload_too_large", f"the upload is over the limit of {limit} bytes (max_upload_bytes)")
 
 
-class _Download(StreamingResponse):
-    """Gives up on a client that stops reading, which would otherwise hold its upload slot for ever."""
+class _Allowance:
+    """How long the server will still wait for a client. Bytes earn time at the least rate, up to the idle timeout."""
 
-    def __init__(self, chunks: Iterator[bytes], size: int, media_type: str, timeout: float) -> None:
-        super().__init__(chunks, headers={"Content-Length": str(size)}, media_type=media_type)
-        self._timeout = timeout
+    def __init__(self, settings: Settings) -> None:
+        self._rate, self._most_s = settings.min_transfer_rate, settings.idle_timeout_s
+        self._left_s = min(settings.request_timeout_s, self._most_s)
 
-    async def stream_response(self, send: Send) -> None:
-        await super().stream_response(lambda message: asyncio.wait_for(send(message), self._timeout))
+    def earn(self, size: int) -> None:
+        self._left_s = min(self._left_s + size / self._rate, self._most_s)
 
-    async def __call__(self, *args: Any) -> None:
-        with suppress(TimeoutError, ClientDisconnect):
-            await super().__call__(*args)
+    async def spend_on(self, waiting: Awaitable[T]) -> T:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self._left_s
+        try:
+            async with asyncio.timeout_at(deadline):
+                result = await waiting
+        except TimeoutError:
+            problem = f"stalled (idle_timeout_s), or fell below {self._rate} bytes a second (min_transfer_rate)"
+            raise ServiceError("idle_timeout", f"the upload {problem}") from None
+        self._left_s = deadline - clock()
+        return result
+
+
+class _Download(Response):
+    """The session is done only once the client has taken the result, and ends if it does not keep reading."""
+
+    def __init__(self, transfer: Transfer, file: IO[bytes], media_type: str, headers: Mapping[str, str]) -> None:
+        self._transfer, self._file, self._size = transfer, file, file.seek(0, 2)
+        super().__init__(headers={**headers, "Content-Length": str(self._size)}, media_type=media_type)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        session = self._transfer.session
+        try:
+            async with asyncio.timeout(None) as stop:
+                session.on_stop = lambda: stop.reschedule(0)
+                await self._send(send)
+        except TimeoutError:
+            session.outcome = "shutdown"
+        except ServiceError as error:
+            session.failed(error)
+        finally:
+            session.on_stop = None
+
+    async def _send(self, send: Send) -> None:
+        transfer = self._transfer
+        allowance = _Allowance(transfer.service.settings)
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        self._file.seek(0)
+        is_last = False
+        while not is_last:
+            chunk = await transfer.in_thread(self._file.read, _CHUNK_BYTES)
+            is_last = self._file.tell() >= self._size
+            if await transfer.request.is_disconnected():
+                return
+            await allowance.spend_on(send({"type": "http.response.body", "body": chunk, "more_body": not is_last}))
+            allowance.earn(len(chunk))
+        transfer.session.outcome = "done"
+
+
+def _shutting_down() -> ServiceError:
+    return ServiceError("draining", "this server shut down before the upload was finished; try again to reach another")
 
 
 async def _admit(request: Request) -> AsyncIterator[Transfer]:
@@ -126,8 +207,12 @@ async def _admit(request: Request) -> AsyncIterator[Transfer]:
         raise refusal
     with service.session("upload") as session:
         try:
-            async with AsyncExitStack() as cleanup:
+            async with AsyncExitStack() as cleanup, asyncio.timeout(None) as stop:
+                session.on_stop = lambda: stop.reschedule(0)
+                cleanup.callback(setattr, session, "on_stop", None)
                 yield Transfer(request, service, session, cleanup)
+        except TimeoutError:
+            raise _shutting_down() from None
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise

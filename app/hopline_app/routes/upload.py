@@ -5,17 +5,13 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from hopline_app.core.blocking import BlockingStream
 from hopline_app.core.queries import UploadQuery
-from hopline_app.core.scheduler import Scheduler
-from hopline_app.core.wire import WireFormat
-from hopline_app.routes.transfers import AdmittedTransfer, Transfer
+from hopline_app.routes.transfers import AdmittedTransfer
 from hopline_client.messages import Problem
-from hopline_dsp import Params
 from hopline_dsp.arrays import Floats
 from hopline_dsp.audio_files import OUTPUT_FORMATS, create_audio, open_audio, output_format
 from hopline_dsp.errors import ParameterError
-from hopline_dsp.pcm import Encoding
-from hopline_dsp.plan import Plan
 
 router = APIRouter()
 
@@ -50,49 +46,25 @@ async def process(transfer: AdmittedTransfer) -> Response:
     result_format = output_format("", query.format)
     source, result = await transfer.receive(), transfer.temporary_file()
 
-    opening = open_audio(source, max_seconds=service.settings.max_upload_seconds)
-    async with transfer.entered_in_thread(opening) as reader:
-        rate, channels = reader.sample_rate, reader.channels
-        plan = await service.plan(transfer.session, pipeline, params, rate, channels, query.output_sample_rate)
-        if plan.design.takes_codes or plan.design.gives_codes:
-            raise ParameterError("this route turns audio into audio; for codes use /v1/compress or /v1/stream")
-        creating = create_audio(
-            result,
-            sample_rate=plan.output_sample_rate,
-            channels=channels,
-            format=result_format,
-            sample_format=reader.sample_format,
-        )
-        async with transfer.entered_in_thread(creating) as writer:
-            await run_blocks(transfer, service.schedulers[pipeline.name], plan, params, reader.blocks(), writer.write)
+    def work() -> None:
+        with open_audio(source, max_seconds=service.settings.max_upload_seconds) as reader:
+            stream = transfer.stream(pipeline, params, reader.sample_rate, reader.channels, query.output_sample_rate)
+            if stream.plan.carries_codes:
+                raise ParameterError("this route turns audio into audio; for codes use /v1/compress or /v1/stream")
+            with create_audio(
+                result,
+                sample_rate=stream.plan.output_sample_rate,
+                channels=reader.channels,
+                format=result_format,
+                sample_format=reader.sample_format,
+            ) as writer:
+                run_blocks(stream, reader.blocks(), writer.write)
+
+    await transfer.in_thread(work)
     return transfer.respond(result, OUTPUT_FORMATS[result_format])
 
 
-async def run_blocks(
-    transfer: Transfer,
-    scheduler: Scheduler,
-    plan: Plan,
-    params: Params,
-    blocks: Iterator[Floats],
-    write: Callable[[Floats], None],
-) -> None:
-    """Run `blocks` [channels, n] as one stream. They are read, and the output written, off the event loop."""
-    source, target = WireFormat(Encoding.f32le, plan.input_channels), WireFormat(Encoding.f32le, plan.output_channels)
-
-    def read_next() -> bytes | None:
-        return None if (block := next(blocks, None)) is None else source.encode(block[None])[0]
-
-    async def write_output() -> None:
-        if pieces := [job.collect() for _ in range(len(job.outbox))]:
-            await transfer.in_thread(lambda: write(target.decode(b"".join(pieces))[0]))  # type: ignore[arg-type]
-
-    with scheduler.open(plan, params, source, target) as job:
-        while (data := await transfer.in_thread(read_next)) is not None and not job.error:
-            job.feed(data)
-            while job.busy:
-                await job.settled()
-                await write_output()
-                await transfer.check_client()
-        await scheduler.finish(job)
-        await write_output()
-        transfer.session.audio_seconds = job.cursor.samples_in / plan.input_rate
+def run_blocks(stream: BlockingStream, blocks: Iterator[Floats], write: Callable[[Floats], None]) -> None:
+    for block in blocks:
+        write(stream.push(block))
+    write(stream.end())

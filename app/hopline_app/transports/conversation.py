@@ -1,4 +1,4 @@
-"""One open stream, from `ready` to its last output: a task that reads, and a task that writes."""
+"""One open native stream, from `ready` to its last output: a task that reads, and a task that writes."""
 
 import asyncio
 import reprlib
@@ -6,189 +6,118 @@ import time
 from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import from_json
 
+from hopline_app.core.call import Output
 from hopline_app.core.errors import ServiceError
-from hopline_app.core.job import Job
-from hopline_app.core.service import Service, Session
-from hopline_app.transports.short_cut import SCOPE_KEY, WebSocketProtocol
+from hopline_app.core.scheduler import Job
+from hopline_app.settings import Settings
+from hopline_app.transports.short_cut import short_cut_of
 from hopline_client import messages
-from hopline_dsp import HoplineError, Params, Pipeline
-from hopline_dsp.errors import InvalidAudioError, ParameterError
+from hopline_dsp import HoplineError
+from hopline_dsp.errors import ParameterError
 from hopline_dsp.params import explain
 
 _MOST_CONTROL_CHARACTERS = 1 << 14
 
 
 class Conversation:
-    def __init__(
-        self, websocket: WebSocket, service: Service, session: Session, pipeline: Pipeline, params: Params, job: Job
-    ) -> None:
-        self._websocket, self._service, self._session = websocket, service, session
-        self._pipeline, self._params, self._job = pipeline, params, job
-        self._protocol: WebSocketProtocol = websocket.scope[SCOPE_KEY]
-        most, frame = service.settings.max_message_bytes, job.target.frame_bytes
+    def __init__(self, websocket: WebSocket, job: Job, settings: Settings) -> None:
+        self._websocket, self._job, self._idle_timeout_s = websocket, job, settings.idle_timeout_s
+        self._short_cut = short_cut_of(websocket.scope)
+        most, frame = settings.max_message_bytes, job.call.target.frame_bytes
         self._most_bytes = max(most - most % frame, frame)
         self._last_progress = time.monotonic()
-        self._ended = False
-        self._fault: HoplineError | None = None
 
     async def run(self) -> None:
         """Returns after `done`. Raises `WebSocketDisconnect`, or `HoplineError` after the audio already made."""
-        self._say(self._ready())
-        self._session.on_drain = self._warn_of_drain
-        if self._service.draining:
-            self._warn_of_drain()
-        tasks = [asyncio.create_task(part()) for part in (self._read, self._write, self._watch_for_idleness)]
+        tasks = [asyncio.create_task(part()) for part in (self._write, self._read, self._watch_for_idleness)]
         try:
-            pending = set(tasks)
-            while tasks[1] in pending:
-                finished, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-                for task in finished:
-                    task.result()
+            finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            min(finished, key=tasks.index).result()
         finally:
-            self._session.on_drain = self._protocol.on_audio = self._job.deliver = None
-            self._count_audio()
+            self._short_cut.on_message = self._job.deliver = None
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _read(self) -> None:
         job = self._job
-        try:
-            while not (self._ended or job.error):
-                self._protocol.on_audio = self._take_now
-                message = await self._websocket.receive()
-                self._protocol.on_audio = None
-                self._last_progress = time.monotonic()
-                if (data := message.get("bytes")) is not None:
-                    job.feed(data)
-                elif message["type"] == "websocket.disconnect":
-                    raise WebSocketDisconnect(message["code"])
-                else:
-                    await self._control(message["text"])
-                    await asyncio.sleep(0)  # receiving from a full queue never yields, and a flush is real work
-                if job.congested:
-                    await job.room()
-        except HoplineError as error:
-            self._fault = error
-            await job.caught_up()
-        self._ended = True
-        job.has_output.notify()
+        while True:
+            self._short_cut.on_message = self._take_now
+            message = await self._websocket.receive()
+            self._short_cut.on_message = None
+            if message["type"] == "websocket.disconnect":
+                raise WebSocketDisconnect(message["code"])
+            await job.room()
+            self._last_progress = time.monotonic()
+            if (data := message.get("bytes")) is not None:
+                job.feed(data)
+            else:
+                self._control(message["text"])
+            await asyncio.sleep(0)  # receiving from a full queue never yields
 
     async def _write(self) -> None:
         job = self._job
-        while job.outbox or not (self._ended or job.error):
-            if not job.outbox:
-                job.deliver = self._send_now
-                await job.has_output.wait()
-                job.deliver = None
-            elif isinstance(message := job.collect(), str):
-                await self._websocket.send_text(message)
-            else:
-                for start in range(0, len(message), self._most_bytes):
-                    await self._websocket.send_bytes(message[start : start + self._most_bytes])
+        while True:
+            job.deliver = self._send_now
+            item = await job.collect()
+            job.deliver = None
+            if isinstance(item, HoplineError):
+                raise item
+            if isinstance(item, bytes):
+                for start in range(0, len(item), self._most_bytes):
+                    await self._websocket.send_bytes(item[start : start + self._most_bytes])
                 self._last_progress = time.monotonic()
-        if error := job.error or self._fault:
-            raise error
+            else:
+                await self._websocket.send_text(item.model_dump_json())
+            if isinstance(item, messages.Done):
+                return
 
-    def _take_now(self, data: bytes) -> bool:
-        """The short cut past `_read`, which is left whatever needs waiting or ends the stream."""
-        if self._job.congested:
+    def _take_now(self, message: bytes | str) -> bool:
+        """The short cut past `_read`, for audio that need not wait."""
+        if isinstance(message, str) or self._job.call.congested:
             return False
-        try:
-            self._job.feed(data)
-        except InvalidAudioError:
-            return False
+        self._job.feed(message)
         self._last_progress = time.monotonic()
         return True
 
-    def _send_now(self, audio: bytes) -> bool:
+    def _send_now(self, item: Output) -> bool:
         """The short cut past `_write`."""
-        if sent := len(audio) <= self._most_bytes and self._protocol.send_now(audio):
+        if sent := isinstance(item, bytes) and len(item) <= self._most_bytes and self._short_cut.send_now(item):
             self._last_progress = time.monotonic()
         return sent
 
     async def _watch_for_idleness(self) -> None:
-        timeout = self._service.settings.idle_timeout_s
+        timeout = self._idle_timeout_s
         while (left := self._last_progress + timeout - time.monotonic()) > 0:
             await asyncio.sleep(left)
-        if self._job.outbox:
+        if self._job.deliver is None:
             problem, fix = "read", "read the output while you send"
         else:
             problem, fix = "sent", "an empty binary message keeps a quiet stream open"
         raise ServiceError("idle_timeout", f"the client {problem} nothing for {timeout:g} s (idle_timeout_s); {fix}")
 
-    async def _control(self, text: str) -> None:
-        message = _parse_object(text)
-        match message.get("type"):
-            case "update":
-                self._update(message)
-            case "flush":
-                self._say(messages.Flushed(**await self._finish()))
-            case "end":
-                self._say(messages.Done(**await self._finish()))
-                self._ended = True
-            case other:
-                raise ServiceError("invalid_message", f"type must be update, flush or end, got {reprlib.repr(other)}")
-
-    def _update(self, message: dict[str, Any]) -> None:
-        job = self._job
+    def _control(self, text: str) -> None:
         try:
-            changes = messages.Update.model_validate(message).params
-            self._params = self._pipeline.change(self._params, changes, job.plan.sample_rate)
-        except (ValidationError, ParameterError) as error:
-            text = explain(error) if isinstance(error, ValidationError) else str(error)
-            self._say(messages.Error(code=ParameterError.code, message=text, fatal=False))
-        else:
-            at_sample = job.cursor.schedule(self._params, after=-(-job.bytes_in // job.source.frame_bytes))
-            self._say(messages.Updated(params=self._params.model_dump(), at_sample=at_sample))
+            self._job.control(_parse(text))
+        except ValidationError as error:
+            self._job.say(messages.Error(code=ParameterError.code, message=explain(error), fatal=False))
+        except ServiceError as error:
+            self._job.fail(error)
 
-    async def _finish(self) -> dict[str, Any]:
-        """Queue the tail, make ready for a new stream, and return the counts of the old one."""
-        job = self._job
-        await self._service.schedulers[self._pipeline.name].finish(job)
-        counts = {"samples_in": job.cursor.samples_in, "samples_out": job.cursor.samples_out}
-        extra = job.bytes_in % job.source.frame_bytes
-        self._count_audio()
-        job.restart(self._params)
-        if extra:
-            raise InvalidAudioError(
-                f"the stream ended {extra} bytes into a sample of {job.source.frame_bytes}; check encoding and channels"
-            )
-        return counts
 
-    def _count_audio(self) -> None:
-        self._session.audio_seconds += self._job.cursor.samples_in / self._job.plan.input_rate
-
-    def _warn_of_drain(self) -> None:
-        self._say(messages.Draining(grace_s=self._service.settings.drain_grace_s))
-
-    def _say(self, message: BaseModel) -> None:
-        if not self._ended:
-            self._job.put(message.model_dump_json())
-
-    def _ready(self) -> messages.Ready:
-        job, plan, settings = self._job, self._job.plan, self._service.settings
-        return messages.Ready(
-            session_id=self._session.id,
-            pipeline=self._pipeline.name,
-            sample_rate=plan.sample_rate,
-            channels=job.source.channels,
-            encoding=job.source.name,
-            output_sample_rate=plan.output_sample_rate,
-            output_channels=job.target.channels,
-            output_encoding=job.target.name,
-            latency_ms=plan.latency_ms,
-            startup_ms=plan.startup_ms,
-            params=self._params.model_dump(),
-            align_samples=plan.align_samples,
-            align_output_samples=plan.align_output_samples,
-            warmup_samples=plan.warmup_samples,
-            max_message_bytes=settings.max_message_bytes,
-            idle_timeout_s=settings.idle_timeout_s,
-        )
+def _parse(text: str) -> messages.ClientMessage:
+    """Raises `ValidationError` for an update without an object of parameters."""
+    message = _parse_object(text)
+    if (kind := message.get("type")) not in ("update", "flush", "end"):
+        raise ServiceError("invalid_message", f"type must be update, flush or end, got {reprlib.repr(kind)}")
+    return (
+        messages.Update.model_validate(message)
+        if kind == "update"
+        else messages.CLIENT_MESSAGE.validate_python(message)
+    )
 
 
 def _parse_object(text: str) -> dict[str, Any]:

@@ -1,0 +1,51 @@
+"""What the application does to the process that it runs in."""
+
+import asyncio
+import gc
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from threadpoolctl import threadpool_limits
+
+from hopline_app.core.service import Service
+
+
+def tune_process() -> None:
+    threadpool_limits(1)  # more cores are used by more workers
+    # A background thread must hand the interpreter back well within a live message's deadline.
+    sys.setswitchinterval(0.0005)
+    # Collections then skip everything that start-up made, and would otherwise pause every call for tens of ms.
+    gc.collect()
+    gc.freeze()
+
+
+@contextmanager
+def draining_on_signals(service: Service) -> Iterator[None]:
+    """uvicorn closes every WebSocket the moment that it sees a signal, so it must see it only after the drain."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    loop = asyncio.get_running_loop()
+
+    async def wind_down(number: int) -> None:
+        if number == signal.SIGTERM:
+            if service.draining:
+                return
+            await service.drain()
+        service.stop()
+        signal.signal(number, handlers.pop(number, None) or signal.getsignal(number))
+        signal.raise_signal(number)
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        asyncio.run_coroutine_threadsafe(wind_down(number), loop)
+
+    handlers = {int(number): signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,177 @@
+"""uvicorn's WebSocket protocol, with a short cut for messages, and mended where ASGI gives the application no say."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Opcode, apply_mask  # type: ignore[attr-defined]
+from websockets.protocol import State
+
+from hopline_app.serving.http import limit_unsent_bytes
+from hopline_app.transports.short_cut import SCOPE_KEY, ShortCut
+
+_FRAMES_PER_TURN = 16
+_LINGER_S = 2
+
+# A frame's first two bytes (RFC 6455, section 5.2).
+_FINAL = _MASKED = 0x80
+_BINARY, _TEXT, _PING = (_FINAL | opcode for opcode in (Opcode.BINARY, Opcode.TEXT, Opcode.PING))
+_SIZE_IN_2_BYTES, _SIZE_IN_8_BYTES = 126, 127
+_OPEN = State.OPEN
+
+
+class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
+    """uvicorn parses all that a read brings, which can be 40,000 frames. This cuts it up and takes a few each turn.
+
+    A frame that is a whole, plain message goes straight to `on_message`. Any other goes to uvicorn as it came.
+    """
+
+    RELIES_ON = (
+        *("conn", "queue", "frames", "curr_msg_data_type", "writable", "read_paused", "handshake_initiated"),
+        *("close_sent", "close_timer", "close_timeout", "disconnected", "loop", "transport", "config"),
+        *("send_receive_event_to_app", "handle_parser_exception", "run_asgi", "receive"),
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._unread, self._position = b"", 0
+        self._owed = 0  # the rest of a frame whose start uvicorn has
+        self._is_holding = False  # reading is paused until `_unread` has had its turns
+        self._turn: asyncio.Handle | None = None
+        self._was_reset: asyncio.Future[bool] = self.loop.create_future()
+
+    def send_now(self, message: bytes | str) -> bool:
+        if self.conn.state is not _OPEN or not self.writable.is_set() or self.transport.is_closing():
+            return False
+        first, data = (_BINARY, message) if isinstance(message, bytes) else (_TEXT, message.encode())
+        if (size := len(data)) < _SIZE_IN_2_BYTES:
+            header = (first << 8 | size).to_bytes(2)
+        elif size < 1 << 16:
+            header = (first << 24 | _SIZE_IN_2_BYTES << 16 | size).to_bytes(4)
+        else:
+            header = bytes((first, _SIZE_IN_8_BYTES)) + size.to_bytes(8)
+        self.transport.write(header + data)
+        return True
+
+    def linger(self, seconds: float) -> None:
+        self.close_timeout = seconds
+
+    async def left_unread(self) -> bool:
+        # A socket that is closed on unread data resets the connection.
+        await asyncio.wait([self._was_reset], timeout=_LINGER_S)
+        return self._was_reset.done() and self._was_reset.result()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        limit_unsent_bytes(transport, 0)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._was_reset.set_result(exc is not None)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if not self.handshake_initiated:
+            super().data_received(data)
+        elif self.conn.parser_exc is None:  # after a bad frame, the rest is only read to be thrown away
+            self._unread, self._position = self._unread[self._position :] + data, 0
+            if self._turn is None:
+                self._read_frames()
+
+    async def receive(self) -> Any:
+        message = await super().receive()
+        if self._is_holding:
+            self._hold()
+        return message
+
+    def _read_frames(self) -> None:
+        self._turn = None
+        for _ in range(_FRAMES_PER_TURN):
+            if self._is_backed_up or not (self._read_frame() and self._position < len(self._unread)):
+                break
+        else:
+            self._hold()
+            return
+        if self._position < len(self._unread) and self._is_backed_up:
+            self._hold()
+        elif self._is_holding:
+            self._is_holding = False
+            if not (self.read_paused or self.transport.is_closing()):
+                self.transport.resume_reading()
+
+    @property
+    def _is_backed_up(self) -> bool:
+        """Whether the application has yet to take a message. It takes none after the close."""
+        return self.read_paused and not self.close_sent
+
+    def _hold(self) -> None:
+        if self.transport.is_closing():
+            return
+        self._is_holding = True
+        self.transport.pause_reading()
+        if self._turn is None and not self._is_backed_up:
+            self._turn = self.loop.call_soon(self._read_frames)
+
+    def _read_frame(self) -> bool:
+        """Take one frame, or as much of it as has come. False if its header has not."""
+        data, start = self._unread, self._position
+        if not self._owed:
+            if len(data) < start + 2:
+                return False
+            first, size, is_masked, mask = data[start], data[start + 1] & 127, data[start + 1] & _MASKED, start + 2
+            if size >= _SIZE_IN_2_BYTES:
+                mask += 2 if size == _SIZE_IN_2_BYTES else 8
+                if len(data) < mask:
+                    return False
+                size = int.from_bytes(data[start + 2 : mask])
+            end = mask + size + (4 if is_masked else 0)
+            if is_masked and end <= len(data) and self._take(first, data[mask : mask + 4], data[mask + 4 : end]):
+                self._position = end
+                return True
+            self._owed = end - start
+        piece = data[start : start + self._owed]
+        self._position, self._owed = start + len(piece), self._owed - len(piece)
+        super().data_received(piece)
+        return True
+
+    def _take(self, first: int, mask: bytes, payload: bytes) -> bool:
+        """Deal with a whole frame here, if it needs nothing of uvicorn."""
+        if first in (_BINARY, _TEXT):
+            if self.frames or len(payload) > self.config.ws_max_size:
+                return False
+            return self._offer(apply_mask(payload, mask), is_text=first == _TEXT)
+        # Neither pongs that are never read nor empty fragments have a limit on the memory that they take.
+        return not self.writable.is_set() if first == _PING else first == Opcode.CONT and not payload
+
+    def _offer(self, data: bytes, is_text: bool) -> bool:
+        if self.on_message is None or not self.queue.empty():
+            return False
+        return self.on_message(data.decode(errors="replace") if is_text else data)
+
+    def send_receive_event_to_app(self) -> None:
+        if self.curr_msg_data_type == "text":
+            # Left to uvicorn, bad UTF-8 logs a traceback. This way it is one more message that is not JSON.
+            self.frames = [b"".join(self.frames).decode(errors="replace").encode()]
+        super().send_receive_event_to_app()
+
+    def handle_parser_exception(self) -> None:
+        """Send the close frame, but keep reading: closing on unread data resets the connection, and loses the frame."""
+        assert self.conn.close_sent is not None
+        self.queue.put_nowait({"type": "websocket.disconnect", "code": self.conn.close_sent.code})
+        self.transport.write(b"".join(self.conn.data_to_send()))
+        self.close_sent = self.disconnected = True
+        self._unread, self._position, self.read_paused = b"", 0, False
+        self.transport.resume_reading()
+        if self.transport.can_write_eof():
+            with suppress(OSError):
+                self.transport.write_eof()
+        self.close_timer = self.loop.call_later(_LINGER_S, self.transport.abort)
+
+    async def run_asgi(self) -> None:
+        self.scope[SCOPE_KEY] = self  # type: ignore[literal-required]
+        await super().run_asgi()
+        del self.scope[SCOPE_KEY]  # type: ignore[misc]
+        self.on_message = None
+        # A close waits for the write buffer to empty, which a client that never reads would make for ever.
+        if self.transport.get_write_buffer_size():
+            self.loop.call_later(self.close_timeout, self.transport.abort)
