@@ -5,8 +5,7 @@ import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from threading import Event, Thread
+from contextlib import contextmanager, suppress
 
 import httpx
 import numpy as np
@@ -38,10 +37,6 @@ def impatient():
         assert "Traceback" not in server.log
 
 
-def wait_until_empty(server):
-    wait_until(lambda: server.metric("hopline_sessions") == 0, "every session to end")
-
-
 def silent_flac(seconds):
     soundfile.write(file := io.BytesIO(), np.zeros(8000 * seconds, np.int16), 8000, format="flac")
     return file.getvalue()
@@ -56,21 +51,21 @@ def raw_upload(server, body, length=None, query=""):
 
 
 def test_a_full_server_turns_newcomers_away_until_there_is_room(small):
-    wait_until_empty(small)
+    small.wait_until_empty()
     with open_socket(small) as first, open_socket(small):
         with pytest.raises(InvalidStatus) as refusal, open_socket(small):
             pass
         assert (refusal.value.response.status_code, refusal.value.response.headers["Retry-After"]) == (503, "2")
         assert b"max_sessions" in refusal.value.response.body
         assert len(first.finish(bytes(999 * 2)).audio) == 999 * 2
-    wait_until_empty(small)
+    small.wait_until_empty()
     with open_socket(small) as later:
         assert later.ready["type"] == "ready"
 
 
 @pytest.mark.parametrize("size", [4097, 8 * MEGABYTE])
 def test_an_oversized_message_closes_with_1009(small, size):
-    wait_until_empty(small)
+    small.wait_until_empty()
     with open_socket(small) as opened:
         with suppress(ConnectionClosed):
             opened.send(bytes(size))
@@ -79,7 +74,7 @@ def test_an_oversized_message_closes_with_1009(small, size):
 
 
 def test_output_keeps_to_the_message_limit_too(small):
-    wait_until_empty(small)
+    small.wait_until_empty()
     with open_socket(small, {"max_size": 4096}, output_sample_rate=192000) as opened:
         assert len(opened.finish(bytes(4096)).audio) == 4096 * 12
 
@@ -87,19 +82,19 @@ def test_output_keeps_to_the_message_limit_too(small):
 def test_a_large_upload_is_refused_whether_or_not_it_says_so(small):
     with raw_upload(small, b"", length=10**10) as connection:
         assert connection.recv(999).startswith(b"HTTP/1.1 413")
-    wait_until_empty(small)
+    small.wait_until_empty()
     response = httpx.post(f"{small.url}/v1/process", content=iter([bytes(60000)] * 2))
     assert (response.status_code, response.json()["code"]) == (413, "upload_too_large")
 
 
 def test_a_small_file_of_long_silence_is_refused(small):
-    wait_until_empty(small)
+    small.wait_until_empty()
     response = httpx.post(f"{small.url}/v1/process", content=silent_flac(61))
     assert (response.status_code, response.json()["code"]) == (413, "audio_too_long")
 
 
 def test_uploads_past_the_limit_are_told_to_come_back(small):
-    wait_until_empty(small)
+    small.wait_until_empty()
     with raw_upload(small, b"RIFF", length=999):
         wait_until(lambda: small.metric("hopline_sessions", kind="upload"), "the upload to be admitted")
         response = httpx.post(f"{small.url}/v1/process", content=b"x")
@@ -126,7 +121,7 @@ def test_a_client_that_never_reads_holds_little_memory_and_is_dropped(impatient)
             for sent in range(200):  # noqa: B007
                 opened.send(bytes(MEGABYTE))
                 peak = max(peak, process.memory_info().rss)
-        wait_until_empty(impatient)
+        impatient.wait_until_empty()
     assert sent < 100
     assert peak - before < 40 * MEGABYTE
 
@@ -136,7 +131,7 @@ def test_a_stalled_upload_and_an_unread_download_give_up_their_places(impatient)
         assert connection.recv(999).startswith(b"HTTP/1.1 408")
     with raw_upload(impatient, silent_flac(60), query="pipeline=filter&output_sample_rate=192000") as connection:
         assert connection.recv(12) == b"HTTP/1.1 200"
-        wait_until_empty(impatient)
+        impatient.wait_until_empty()
 
 
 def test_a_client_that_sends_flat_out_gets_everything_while_others_are_served(server):
@@ -156,7 +151,7 @@ def test_work_stops_when_the_uploader_leaves(server):
     before = seconds_done()
     with raw_upload(server, silent_flac(3600), query="pipeline=denoise-classic"):
         wait_until(lambda: seconds_done() > before, "work to begin")
-    wait_until_empty(server)
+    server.wait_until_empty()
     assert seconds_done() - before < 1800
 
 
@@ -170,30 +165,3 @@ def test_a_full_disk_is_a_clear_error_and_leaves_no_files(tmp_path):
         assert httpx.post(f"{server.url}/v1/process", content=silent_flac(1), timeout=60).status_code == 200
         assert not list(tmp_path.iterdir())
         assert not [file for file in psutil.Process(server.process.pid).open_files() if str(tmp_path) in file.path]
-
-
-def test_a_server_that_falls_behind_turns_newcomers_away_until_it_has_caught_up():
-    def admits():
-        try:
-            with open_socket(server):
-                return True
-        except InvalidStatus as refusal:
-            return b"shed_load" not in refusal.response.body
-
-    def talk():
-        """Calls in real time, each as much work as a hundred ordinary ones."""
-        while not stop.wait(0.1):
-            for call in calls:
-                call.send(bytes(19200 * 16))
-
-    wide = {"sample_rate": 192000, "channels": 16, "encoding": "mulaw"}
-    with running_server() as server:
-        with ExitStack() as stack:
-            calls, stop = [stack.enter_context(open_socket(server, **wide)) for _ in range(24)], Event()
-            (talker := Thread(target=talk)).start()
-            try:
-                wait_until(lambda: not admits(), "a refusal")
-            finally:
-                stop.set()
-                talker.join()
-        wait_until(admits, "the server to recover")

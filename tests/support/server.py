@@ -48,6 +48,19 @@ class Server:
         samples = (sample for family in families for sample in family.samples)
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
+    def wait_until_empty(self):
+        wait_until(lambda: self.metric("hopline_sessions") == 0, "every session to end")
+
+
+def as_plugins(folder, *pipelines):
+    """The environment in which a server finds these classes of pipeline."""
+    (package := folder / "toys-0.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: toys\nVersion: 0\n")
+    entries = [f"{each.name} = {each.__module__}:{each.__name__}" for each in pipelines]
+    (package / "entry_points.txt").write_text("\n".join(["[hopline.pipelines]", *entries]))
+    paths = [folder, Path(__file__).parents[2], os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}
+
 
 @contextmanager
 def running_server(*, port=0, env=None, prefix=(), **settings):
