@@ -17,6 +17,7 @@ from hopline_dsp.models.home import pulled_folder
 from hopline_dsp.pipeline import Pipeline
 from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic
 from hopline_dsp.pipelines.filter import Filter
+from hopline_dsp.pipelines.level import Level
 from hopline_dsp.pipelines.passthrough import Passthrough
 
 _PLUGIN_GROUP = "hopline.pipelines"
@@ -89,7 +90,7 @@ def _unknown(name: str, known: Iterable[str]) -> UnknownPipelineError:
 
 @cache
 def _built_in() -> dict[str, Pipeline]:
-    return {pipeline.name: pipeline for pipeline in (Denoise(), DenoiseClassic(), Filter(), Passthrough())}
+    return {pipeline.name: pipeline for pipeline in (Denoise(), DenoiseClassic(), Level(), Filter(), Passthrough())}
 
 
 def _pipeline_files(folder: Path) -> list[Path]:

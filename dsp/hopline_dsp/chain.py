@@ -116,10 +116,7 @@ class PipelineChain(Pipeline):
             gives=replace(last.design.gives, width=last.output_channels * row_channels // channels),
         )
         side_hops = {name: seconds for plan in plans for name, seconds in plan.side_hop_seconds.items()}
-        whole = Plan(design, sample_rate, output_rate, channels, side_hops)
-        # An update waits until all output before its sample has left the last part.
-        trail = round(whole.latency_ms * whole.input_rate / 1000) - design.hop
-        return replace(whole, design=replace(design, update_lag=max(trail, 0)))
+        return Plan(design, sample_rate, output_rate, channels, side_hops).with_safe_updates()
 
     def _stage(self, index: int, plan: Plan, row_channels: int) -> Stage:
         part, stage = self.parts[index], plan.design.stage

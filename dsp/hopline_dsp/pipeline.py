@@ -126,11 +126,13 @@ class Pipeline:
         if channels % design.row_channels:
             raise ParameterError(f"channels must be a multiple of {design.row_channels} here, got {channels}")
         side_hops = dict.fromkeys(self.side_outputs, Fraction(design.hop, inner_rate))
-        design = _resampled(design, sample_rate, inner_rate, output_rate)
-        return Plan(design, sample_rate, output_rate, channels, side_hops)
+        plan = Plan(
+            resampled(design, sample_rate, inner_rate, output_rate), sample_rate, output_rate, channels, side_hops
+        )
+        return plan if plan.design is design else plan.with_safe_updates()
 
 
-def _resampled(design: Design, input_rate: int, inner_rate: int, output_rate: int) -> Design:
+def resampled(design: Design, input_rate: int, inner_rate: int, output_rate: int) -> Design:
     """Put resamplers around `design` where rates differ, and restate its counts at the input's rate."""
     if inner_rate != output_rate and not design.gives.is_codes:
         stage = Chain(design.stage, Resample(inner_rate, output_rate))

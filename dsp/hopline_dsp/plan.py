@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -90,6 +90,11 @@ class Plan:
             longest = max(longest, received * outputs - final * inputs)
             final = emitted(received)
         return longest * 1000 / (outputs * self.input_rate)
+
+    def with_safe_updates(self) -> "Plan":
+        """This plan, with updates waiting until all output before their sample has left the last stage."""
+        trail = round(self.latency_ms * self.input_rate / 1000) - self.design.hop
+        return replace(self, design=replace(self.design, update_lag=max(trail, self.design.update_lag)))
 
     @cached_property
     def _first_output_at(self) -> int:

@@ -1,0 +1,30 @@
+"""An even level of speech, whoever calls."""
+
+from pydantic import Field
+
+from hopline_dsp.design import Design
+from hopline_dsp.params import LIVE, Params
+from hopline_dsp.pipeline import Pipeline
+from hopline_dsp.stages.leveller import Leveller
+
+_WARMUP_HOPS = 500
+
+
+class LevelParams(Params):
+    target_dbfs: float = Field(
+        -23, ge=-60, le=-6, title="Target (dBFS)", description="The RMS of speech", json_schema_extra=LIVE
+    )
+    max_gain_db: float = Field(
+        30, ge=0, le=60, title="Most gain (dB)", description="The most that speech is raised", json_schema_extra=LIVE
+    )
+
+
+class Level(Pipeline):
+    name = "level"
+    description = "Brings speech to an even level, and adds no latency to a chain."
+    params_type = LevelParams
+    heavy = False
+
+    def design(self, sample_rate: int, channels: int, params: LevelParams) -> Design:
+        hop = sample_rate // 100
+        return Design(Leveller(hop), hop, warmup=_WARMUP_HOPS * hop)
