@@ -14,6 +14,8 @@ from urllib.parse import urlencode
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+SERVE = (sys.executable, "-m", "hopline_app", "serve")
+
 
 def wait_until(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
@@ -32,7 +34,7 @@ class Server:
 
     def _announced_port(self):
         assert self.process.poll() is None, f"the server exited:\n{self.log}"
-        found = re.search(r"listening on http://\S+:(\d+)", self.log)
+        found = re.search(r"(?:listening|running) on http://\S+:(\d+)", self.log)
         return found and found[1]
 
     @property
@@ -63,13 +65,13 @@ def as_plugins(folder, *pipelines):
 
 
 @contextmanager
-def running_server(*, port=0, env=None, prefix=(), **settings):
+def running_server(*, port=0, env=None, prefix=(), command=SERVE, **settings):
     """Keyword arguments are settings, such as `max_sessions=2`. `prefix` is a command to run the server under."""
     inherited = {
         name: value for name, value in os.environ.items() if name == "HOPLINE_HOME" or not name.startswith("HOPLINE_")
     }
     variables = {f"HOPLINE_{name.upper()}": str(value) for name, value in settings.items()}
-    command = [*prefix, sys.executable, "-m", "hopline_app", "serve", "--port", str(port)]
+    command = [*prefix, *command, "--port", str(port)]
     with tempfile.TemporaryDirectory() as folder, (log_path := Path(folder, "log")).open("w") as log:
         process = subprocess.Popen(command, stderr=log, env=inherited | variables | (env or {}))
         try:

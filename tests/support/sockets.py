@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from websockets.asyncio.client import connect as connect_async
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 
 
@@ -74,6 +75,11 @@ def flood(server, audio, **query):
             return output, connection.close_code
 
     return asyncio.run(talk())
+
+
+def frame(message, mask=True):
+    opcode, data = (Opcode.TEXT, message.encode()) if isinstance(message, str) else (Opcode.BINARY, message)
+    return Frame(opcode, data).serialize(mask=mask)
 
 
 def pieces(data, size):

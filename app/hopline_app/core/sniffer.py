@@ -27,9 +27,10 @@ _LEAST_BYTES = 256
 _SOUND = re.compile(rb"[^\x00\x80\x7f\xff\x55\xd5]")  # a byte that is not silence in some encoding
 _PATIENCE_BYTES = 1 << 20
 
-# The mean step between samples over their mean size: 1.4 for white noise, and far less for voiced speech.
-_ROUGH, _SMOOTH = 0.9, 0.5
-_LOUD = 0.05
+# Misread bytes make loud noise. The mean step between samples over their mean size is 1.4 for white noise.
+_LOUD, _ROUGH = 0.05, 0.6
+_QUIETER = 6  # how much quieter the right reading must be
+_LEAST_VALUES = 50  # a test tone of a few values can be read in any way
 
 
 class Sniffer:
@@ -66,28 +67,35 @@ class Sniffer:
             return None
         if claimed is not Encoding.f32le and _holds_floats(sample):
             return self._warn("looks like 32-bit floats", "set encoding=f32le")
-        as_claimed = pcm.decode(sample, claimed)
-        if claimed is Encoding.f32le or np.abs(as_claimed).mean() < _LOUD or self._roughness(as_claimed) < _ROUGH:
+        if claimed is Encoding.f32le or len(np.unique(np.frombuffer(sample, "<i2"))) < _LEAST_VALUES:
             return None
-        swapped = np.frombuffer(sample, "<i2").byteswap()
-        readings = {
-            ("looks like 16-bit samples", "set encoding=s16le"): pcm.decode(sample, Encoding.s16le),
-            ("looks big-endian, or a byte out of step", "send whole s16le samples"): pcm.decode(
-                swapped, Encoding.s16le
-            ),
-            ("looks like G.711", "set encoding=mulaw or encoding=alaw"): pcm.decode(sample, Encoding.mulaw),
-        }
-        verdict = min(readings, key=lambda each: self._roughness(readings[each]))
-        return self._warn(*verdict) if self._roughness(readings[verdict]) < _SMOOTH else None
+        frames = pcm.decode(sample, claimed).reshape(-1, self._source.channels)
+        if (level := _level(frames)) < _LOUD or _level(np.diff(frames, axis=0)) < _ROUGH * level:
+            return None
+        return self._find_quieter_reading(sample, level / _QUIETER)
 
-    def _roughness(self, samples: Floats) -> float:
-        frames = samples.reshape(-1, self._source.channels)
-        return float(np.abs(np.diff(frames, axis=0)).mean() / (np.abs(frames - frames.mean(axis=0)).mean() + 1e-9))
+    def _find_quieter_reading(self, sample: bytes, level: float) -> StreamWarning | None:
+        if _level(pcm.decode(sample, Encoding.s16le)) < level:
+            return self._warn("looks like 16-bit samples", "set encoding=s16le")
+        swapped = pcm.decode(np.frombuffer(sample, "<i2").byteswap(), Encoding.s16le)
+        if _level(swapped) < level and len(set(sample[::2])) > 1:  # 8-bit audio has no low bytes
+            return self._warn(
+                "looks like big-endian 16-bit samples, or is a byte out of step", "send whole s16le samples"
+            )
+        if self._source.encoding is Encoding.s16le:
+            law = min(Encoding.mulaw, Encoding.alaw, key=lambda each: _level(pcm.decode(sample, each)))
+            if _level(pcm.decode(sample, law)) < level:
+                return self._warn("looks like G.711", f"set encoding={law}")
+        return None
 
     def _warn(self, finding: str, fix: str) -> StreamWarning:
         self.is_done = True
         message = f"the audio {finding}, but is being read as raw {self._source.name}; {fix}"
         return StreamWarning(code="suspect_encoding", message=message)
+
+
+def _level(samples: Floats) -> float:
+    return float(np.abs(samples).mean())
 
 
 def _container(head: bytes) -> str | None:

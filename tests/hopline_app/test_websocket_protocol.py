@@ -1,0 +1,112 @@
+"""The uvicorn subclass, fed literal frames through a transport that only keeps what it is given."""
+
+import asyncio
+from collections import Counter
+from unittest.mock import Mock
+
+import pytest
+import uvicorn
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from uvicorn.server import ServerState
+from websockets.client import ClientProtocol
+from websockets.frames import Frame, Opcode
+from websockets.uri import parse_uri
+
+from hopline_app.serving.websocket import WebSocketProtocol
+from hopline_app.transports.short_cut import short_cut_of
+from tests.support.sockets import frame, pieces
+
+
+class Connection:
+    """An application that notes each message, and the turn of the loop in which it came."""
+
+    def __init__(self, takes_short_cut):
+        self.takes_short_cut, self.messages, self.turns, self.turn = takes_short_cut, [], Counter(), 0
+        self.is_paused = False
+        self.transport = Mock(
+            **{"is_closing.return_value": False, "get_write_buffer_size.return_value": 0},
+            get_extra_info=lambda name: (
+                Mock(getsockname=lambda: "", getpeername=lambda: "") if name == "socket" else None
+            ),
+            pause_reading=lambda: setattr(self, "is_paused", True),
+            resume_reading=lambda: setattr(self, "is_paused", False),
+        )
+        config = uvicorn.Config(self.app, interface="asgi3", log_config=None, ws_ping_interval=None)
+        self.protocol = WebSocketProtocol(config, ServerState(), {})
+        self.protocol.connection_made(self.transport)
+
+    async def app(self, scope, receive, send):
+        await receive()
+        await send({"type": "websocket.accept"})
+        short_cut_of(scope).on_message = lambda message: self.takes_short_cut(message) and self.note(message)
+        while message := await receive():
+            self.note(message.get("bytes", message.get("text")))
+
+    def note(self, message):
+        self.messages.append(message)
+        self.turns[self.turn] += 1
+        return True
+
+    async def read(self, reads):
+        for data in [ClientProtocol(parse_uri("ws://x")).connect().serialize(), *reads, frame("last")]:
+            self.protocol.data_received(data)
+            await self.next_turn()
+            while self.is_paused:
+                await self.next_turn()
+        assert self.messages.pop() == "last"
+
+    async def next_turn(self):
+        self.turn += 1
+        await asyncio.sleep(0)
+
+
+def received(reads, takes_short_cut=lambda message: True):
+    async def run():
+        await (connection := Connection(takes_short_cut)).read(reads)
+        return connection
+
+    return asyncio.run(run())
+
+
+def fragments(data):
+    parts = [
+        (Opcode.BINARY, data[:1], False),
+        (Opcode.PING, b"", True),
+        (Opcode.CONT, b"", False),
+        (Opcode.CONT, data[1:], True),
+    ]
+    return b"".join(Frame(*part).serialize(mask=True) for part in parts)
+
+
+SIZES = st.sampled_from([0, 1, 125, 126, 640, 65535, 65536])
+MESSAGES = st.lists(st.one_of(st.binary(max_size=9), st.text(max_size=9), SIZES.map(bytes)), max_size=40)
+
+
+@settings(max_examples=40)
+@given(MESSAGES, st.randoms(use_true_random=True), st.sampled_from([1, 3, 700, 1 << 18]))
+def test_messages_arrive_whole_and_in_order_however_they_are_framed_read_and_taken(messages, rng, read_size):
+    data = b"".join(
+        fragments(each) if isinstance(each, bytes) and rng.random() < 0.2 else frame(each) for each in messages
+    )
+    reads = pieces(data, read_size + len(data) // 500)
+    assert received(reads, lambda message: rng.random() < 0.8).messages == messages
+
+
+@pytest.mark.parametrize("message", [b"", b"x", '{"type": "update", "params": {}}'])
+@pytest.mark.parametrize("is_taken", [True, False])
+def test_a_flood_gets_a_bounded_share_of_each_turn(message, is_taken):
+    connection = received([frame(message) * 2000], lambda message: is_taken)
+    assert connection.messages == [message] * 2000
+    assert max(connection.turns.values()) <= 32
+
+
+def test_a_flood_of_pings_is_spread_over_turns_too():
+    assert received([Frame(Opcode.PING, b"").serialize(mask=True) * 1600]).turn >= 50
+
+
+@pytest.mark.parametrize("message", ["é", *map(bytes, (1, 125, 126, 65535, 65536))], ids=len)
+def test_what_is_sent_at_once_is_framed_as_the_library_frames_it(message):
+    connection = received([])
+    assert connection.protocol.send_now(message)
+    connection.transport.write.assert_called_with(frame(message, mask=False))
