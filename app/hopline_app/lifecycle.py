@@ -30,15 +30,21 @@ def draining_on_signals(service: Service) -> Iterator[None]:
         yield
         return
     loop = asyncio.get_running_loop()
+    is_passed_on = False
 
     async def wind_down(number: int) -> None:
+        nonlocal is_passed_on
         if number == signal.SIGTERM:
             if service.draining:
                 return
             await service.drain()
-        service.stop()
-        signal.signal(number, handlers.pop(number, None) or signal.getsignal(number))
-        signal.raise_signal(number)
+        # Only once: a worker gets Ctrl-C from its parent too, and uvicorn would take that for "stop at any cost".
+        if not is_passed_on:
+            is_passed_on = True
+            service.stop()
+            signal.signal(number, handlers[number])
+            signal.raise_signal(number)
+            signal.signal(number, on_signal)
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         asyncio.run_coroutine_threadsafe(wind_down(number), loop)

@@ -1,23 +1,22 @@
 """Limits, overload, and clients that misbehave."""
 
-import io
 import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from threading import Event
 
 import httpx
-import numpy as np
 import psutil
 import pytest
-import soundfile
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.media import wav_bytes
 from tests.support.server import running_server, wait_until
-from tests.support.sockets import flood, open_socket
+from tests.support.sockets import flood, frame, open_socket, raw_stream
 from tests.support.speech import noise, to_s16
+from tests.support.uploads import raw_upload, silent_flac
 
 MEGABYTE = 1 << 20
 
@@ -35,19 +34,6 @@ def impatient():
     with running_server(idle_timeout_s=2) as server:
         yield server
         assert "Traceback" not in server.log
-
-
-def silent_flac(seconds):
-    soundfile.write(file := io.BytesIO(), np.zeros(8000 * seconds, np.int16), 8000, format="flac")
-    return file.getvalue()
-
-
-@contextmanager
-def raw_upload(server, body, length=None, query=""):
-    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
-        head = f"POST /v1/process?{query} HTTP/1.1\r\nHost: x\r\nContent-Length: {length or len(body)}\r\n\r\n"
-        connection.sendall(head.encode() + body)
-        yield connection
 
 
 def test_a_full_server_turns_newcomers_away_until_there_is_room(small):
@@ -134,14 +120,44 @@ def test_a_stalled_upload_and_an_unread_download_give_up_their_places(impatient)
         impatient.wait_until_empty()
 
 
-def test_a_client_that_sends_flat_out_gets_everything_while_others_are_served(server):
+def test_a_client_that_sends_flat_out_gets_everything(server):
     audio = to_s16(noise(16000 * 300))
-    with ThreadPoolExecutor() as pool, open_socket(server, pipeline="passthrough") as caller:
-        before = server.metric("hopline_audio_seconds_total")
-        hog = pool.submit(flood, server, audio, pipeline="passthrough")
-        wait_until(lambda: server.metric("hopline_audio_seconds_total") > before, "the flood to begin")
-        assert caller.finish(audio[:640]).audio == audio[:640]
-        assert hog.result() == (audio, 1000)
+    assert flood(server, audio, pipeline="passthrough") == (audio, 1000)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [bytes(1 << 16), b"", b"x", '{"type": "update", "params": {}}', '{"type": "flush"}'],
+    ids=lambda each: str(each[:16]),
+)
+def test_a_neighbour_is_served_while_a_flood_goes_on(server, message):
+    """The flood stops only once the neighbour is done, so a server that put the flood first would never get there."""
+
+    def send():
+        with suppress(OSError):
+            while True:
+                hog.sendall(burst)
+                has_begun.set()
+
+    def read():
+        while hog.recv(1 << 20):
+            pass
+
+    burst, has_begun = frame(message) * (1 + MEGABYTE // 4 // len(frame(message))), Event()
+    with (
+        open_socket(server, pipeline="passthrough") as caller,
+        raw_stream(server, pipeline="passthrough") as hog,
+        ThreadPoolExecutor() as pool,
+    ):
+        sending, _ = pool.submit(send), pool.submit(read)
+        try:
+            assert has_begun.wait(60)
+            for _ in range(100):
+                caller.send(bytes(640))
+                assert caller.connection.recv(10)
+            assert not sending.done()
+        finally:
+            hog.shutdown(socket.SHUT_RDWR)
 
 
 def test_work_stops_when_the_uploader_leaves(server):

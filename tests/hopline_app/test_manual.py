@@ -1,5 +1,6 @@
 """The manual's commands and snippets, run as they stand on the page, and its links and tables."""
 
+import doctest
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 import soundfile
 
+import hopline_dsp
 from hopline_app.settings import Settings
 from hopline_dsp import load_all, pcm
 from hopline_dsp.audio_files import create_audio, read_audio
@@ -68,6 +70,11 @@ def test_an_example_leaves_cleaner_speech(page, language, marker, result, folder
     assert snr(clean_speech(rate)[:length], audio[0, :length]) > snr(clean_speech(), noisy_speech()) + 1
 
 
+def test_the_packages_own_example_runs():
+    result = doctest.testmod(hopline_dsp)
+    assert (result.attempted > 0, result.failed) == (True, 0)
+
+
 def test_the_library_examples_run(folder, server):
     run("pipelines.md", "python", "hopline_dsp", folder, server)
     run("files.md", "python", "open_audio", folder, server)
@@ -88,7 +95,9 @@ def test_every_link_leads_somewhere(page):
 def test_every_setting_is_documented_with_its_default():
     rows = dict(re.findall(r"^\| `HOPLINE_(\w+)` \| `?([^|`]+)`? \|", (ROOT / "docs/operations.md").read_text(), re.M))
     defaults = {name.upper(): field.default for name, field in Settings.model_fields.items()}
-    assert rows == {name: str(default or "none").lower() for name, default in defaults.items()}
+    assert rows == {
+        name: "none" if default in (None, []) else str(default).lower() for name, default in defaults.items()
+    }
 
 
 def test_every_built_in_parameter_is_documented_with_its_default():

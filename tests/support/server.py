@@ -42,7 +42,7 @@ class Server:
         return self.log_path.read_text()
 
     def stream_url(self, **query):
-        return f"ws://127.0.0.1:{self.port}/v1/stream?{urlencode({'sample_rate': 16000} | query)}"
+        return f"ws://127.0.0.1:{self.port}/v1/stream?{urlencode({'sample_rate': 16000} | query, doseq=True)}"
 
     def metric(self, name, **labels):
         """The sum of a metric's samples that have these labels."""

@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+import socket
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from websockets.asyncio.client import connect as connect_async
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
+from websockets.uri import parse_uri
+
+from tests.support.server import wait_until
 
 
 @dataclass
@@ -75,6 +80,15 @@ def flood(server, audio, **query):
             return output, connection.close_code
 
     return asyncio.run(talk())
+
+
+@contextmanager
+def raw_stream(server, **query):
+    """A bare socket that has asked for a stream and seen `ready`, and has read nothing."""
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        connection.sendall(ClientProtocol(parse_uri(server.stream_url(**query))).connect().serialize())
+        wait_until(lambda: b'"ready"' in connection.recv(9999, socket.MSG_PEEK), "the greeting")
+        yield connection
 
 
 def frame(message, mask=True):

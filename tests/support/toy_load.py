@@ -1,9 +1,9 @@
-"""Light pipelines whose cost is the same on any machine."""
+"""Pipelines whose cost is the same on any machine."""
 
 import time
 
 from hopline_dsp import Design, Pipeline
-from hopline_dsp.stages import Stage
+from hopline_dsp.stages import Chain, Stage
 
 
 class _Burn(Stage):
@@ -39,3 +39,12 @@ class Sluggish(Pipeline):
 
     def design(self, sample_rate, channels, params):
         return Design(_Stall(), sample_rate // 100)
+
+
+class Heavy(Pipeline):
+    """Changes nothing, on a thread of its own."""
+
+    name = "heavy"
+
+    def design(self, sample_rate, channels, params):
+        return Design(Chain(), sample_rate // 100)

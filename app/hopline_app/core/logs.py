@@ -25,12 +25,17 @@ class LineFormatter(logging.Formatter):
         return "\n".join([" ".join([time, record.levelname, record.getMessage(), *pairs]), *trace.values()])
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """ASGI has no other way to cut a download short, and the session's own line says why that was done."""
+    return record.msg != "ASGI callable returned without completing response."
+
+
 def logging_config(log_format: str) -> dict[str, Any]:
     return {
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {"line": {"()": LineFormatter, "as_json": log_format == "json"}},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": [_is_news]}},
         # At INFO uvicorn would log every query string.
         "root": {"handlers": ["stderr"], "level": "WARNING"},
         "loggers": {"hopline": {"level": "INFO"}},

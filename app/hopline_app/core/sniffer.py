@@ -107,4 +107,5 @@ def _holds_floats(sample: bytes) -> bool:
     halves = np.frombuffer(sample, "<u2").reshape(-1, 2)
     exponents = (halves[halves.any(axis=1)] >> 7 & 0xFF).astype(int) - 127
     fits = (exponents > -60) & (exponents < 16)
-    return len(fits) >= _LEAST_BYTES // 8 and bool(fits[:, 1].all()) and bool(fits[:, 0].mean() < 0.7)
+    is_varied = len(np.unique(exponents[:, 1])) > 4  # every other sample of a steady tone can pass for an exponent
+    return is_varied and bool(fits[:, 1].all()) and bool(fits[:, 0].mean() < 0.7)

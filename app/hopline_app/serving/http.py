@@ -13,7 +13,7 @@ _UNSENT_BYTES = 1 << 17
 class HttpProtocol(HttpToolsProtocol):
     """uvicorn times out only a connection that is silent after a response. Any byte stops its clock for good."""
 
-    RELIES_ON = ("cycle", "loop", "transport", "on_response_complete")
+    RELIES_ON = ("cycle", "loop", "transport", "on_response_complete", "shutdown")
 
     def __init__(self, request_timeout_s: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -32,6 +32,12 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_the_clock()
         super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        if self.transport.is_closing() and self.cycle is not None and not self.cycle.response_complete:
+            self.transport.abort()  # a download that was cut short; the rest of its buffer is of no use
+        else:
+            super().shutdown()
 
     def _expect_a_request(self) -> None:
         self._stop_the_clock()
