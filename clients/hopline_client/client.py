@@ -41,6 +41,7 @@ class AsyncClient:
         encoding: str = "s16le",
         output_sample_rate: int | None = None,
         output_encoding: str | None = None,
+        events: str | None = None,
         **params: Any,
     ) -> AbstractAsyncContextManager[AsyncStream]:
         """Open a stream for the length of an `async with` block. The first connection is tried only once."""
@@ -51,6 +52,7 @@ class AsyncClient:
             "encoding": encoding,
             "output_sample_rate": output_sample_rate,
             "output_encoding": output_encoding,
+            "events": events,
         }
         return open_stream(partial(Connection.open, self._endpoint, query), self._retry_s)
 

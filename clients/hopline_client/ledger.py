@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hopline_client.errors import ServerError
+from hopline_client.event_ledger import Event, EventLedger
 from hopline_client.messages import CODES, Done, End, Error, Flush, Flushed, Ready, Update, Updated
 from hopline_dsp.errors import ParameterError
 from hopline_dsp.pcm import Encoding
@@ -58,6 +59,7 @@ class Ledger:
 
         self._settled_params: dict[str, Any] = {}  # changed before the input that is kept
         self._changes: deque[_Change] = deque()
+        self.events = EventLedger()
         self._clear()
         self.rewind(ready)
 
@@ -65,6 +67,7 @@ class Ledger:
         self._input = bytearray()
         self._kept_from = self._received = 0
         self.closing: Flush | End | None = None
+        self.events.clear()
 
     def rewind(self, ready: Ready) -> None:
         """Start again on a new connection, from the input that is kept."""
@@ -87,11 +90,17 @@ class Ledger:
         self._origin = self._sent = self._kept_from
         self._arrived = self._origin // self._align * self._output_align  # on this connection, repeats included
         self._closing_sent = False
+        self.events.rewind(self._input_for(self._received) // self._frame)
 
     @property
     def backlog(self) -> int:
         """Input that has not come back."""
         return self._end - self._input_for(self._received)
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether this connection has yet to reach the output that an earlier one gave."""
+        return self._arrived < self._received
 
     @property
     def is_owed(self) -> bool:
@@ -141,12 +150,18 @@ class Ledger:
         new = audio[self._received - self._arrived :]
         self._arrived += len(audio)
         self._received += len(new)
+        self.events.advance(self._input_for(self._arrived) // self._frame)
         answered = min(self._input_for(self._received), self._end)
         if (needed_from := (answered - self._warmup) // self._align * self._align) > self._kept_from:
             del self._input[: needed_from - self._kept_from]
             self._kept_from = needed_from
             self._settle_changes(before=needed_from)
         return new
+
+    def take_event(self, event: Event) -> None:
+        """If it is news, it joins `events.unread`."""
+        event.at_sample += self._origin // self._frame
+        self.events.take(event, sent=self._sent // self._frame)
 
     def take_answer(self, answer: Updated | Error) -> None:
         if self._is_opening:
@@ -156,6 +171,7 @@ class Ledger:
         change = self._unanswered.popleft()
         if isinstance(answer, Updated):
             answer.at_sample += self._origin // self._frame
+            change.params = dict(answer.params)  # as the server names them, since a chain's have two names each
         else:
             self._changes.remove(change)
         change.on_answer(answer)
@@ -167,6 +183,7 @@ class Ledger:
             return False
         counts.samples_in, counts.samples_out = self._end // self._frame, self._received // self._output_frame
         self._settle_changes(before=self._end + 1)
+        self.events.catch_up()
         self._clear()
         self._begin()
         return True

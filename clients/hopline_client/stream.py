@@ -14,8 +14,22 @@ from numpy.typing import NDArray
 from hopline_client.backoff import Backoff
 from hopline_client.connection import Connection
 from hopline_client.errors import ConnectionFailedError, from_problem, is_curable
+from hopline_client.event_ledger import Event
 from hopline_client.ledger import Ledger
-from hopline_client.messages import CODES, Done, Draining, End, Error, Flush, Flushed, Ready, Updated
+from hopline_client.messages import (
+    CODES,
+    Done,
+    Draining,
+    End,
+    Error,
+    Flush,
+    Flushed,
+    Ready,
+    SpeechEnded,
+    SpeechStarted,
+    StreamWarning,
+    Updated,
+)
 from hopline_client.reader_thread import read_in_thread
 from hopline_dsp import HoplineError
 from hopline_dsp.errors import InvalidAudioError
@@ -35,6 +49,7 @@ class AsyncStream:
     def __init__(self, ready: Ready, connect: Callable[[], Awaitable[Connection]], retry_s: float) -> None:
         self._ledger, self._connect, self._backoff = Ledger(ready), connect, Backoff(retry_s)
         self.reconnections = 0
+        self.warnings: list[StreamWarning] = []
         self._connected = True
         self._tasks: set[asyncio.Future[Any]] = set()
         self._changed = asyncio.Event()
@@ -68,6 +83,20 @@ class AsyncStream:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while audio := await self.receive():
             yield audio
+
+    def take_events(self) -> list[Event]:
+        """The speech events that have come since the last call. Each comes no later than the output around it."""
+        unread = self._ledger.events.unread
+        return [unread.popleft() for _ in range(len(unread))]
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        """Yield each speech event as it comes, until the end of the stream."""
+        unread = self._ledger.events.unread
+        while True:
+            await self._until(lambda: bool(unread) or self._is_done)
+            if not unread:
+                return
+            yield unread.popleft()
 
     async def process(self, source: Audio | Iterable[Audio] | AsyncIterable[Audio]) -> AsyncGenerator[bytes, None]:
         """Send all of `source` and end the stream, yielding the output as it comes.
@@ -124,8 +153,9 @@ class AsyncStream:
         return view.tobytes()
 
     def _has_room(self) -> bool:
-        # A microphone cannot be made to wait, so what it gives during an outage is kept.
-        outage_s = 0 if self._connected else min(self._backoff.patience_s, _MOST_OUTAGE_S)
+        # A microphone cannot be made to wait, so what it gives during an outage and the replay after it is kept.
+        is_served = self._connected and not self._ledger.is_replaying
+        outage_s = 0 if is_served else min(self._backoff.patience_s, _MOST_OUTAGE_S)
         return self._ledger.backlog < self._ledger.window + outage_s * self._ledger.bytes_per_second
 
     @property
@@ -251,6 +281,11 @@ class AsyncStream:
                 case Flushed() | Done():
                     if self._ledger.take_close(message):
                         self._counts = message
+                case SpeechStarted() | SpeechEnded():
+                    self._ledger.take_event(message)
+                case StreamWarning() if all(message.code != known.code for known in self.warnings):
+                    self.warnings.append(message)
+                    log.warning("%s", message.message)
                 case Draining():
                     draining.set()
             self._notify()

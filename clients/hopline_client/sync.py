@@ -6,8 +6,9 @@ from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
 from hopline_client.client import DEFAULT_URL, AsyncClient
+from hopline_client.event_ledger import Event
 from hopline_client.loop_thread import LoopThread
-from hopline_client.messages import Done, Flushed, Ready, Updated
+from hopline_client.messages import Done, Flushed, Ready, StreamWarning, Updated
 from hopline_client.stream import AsyncStream, Audio
 
 
@@ -25,6 +26,10 @@ class Stream:
     def reconnections(self) -> int:
         return self._stream.reconnections
 
+    @property
+    def warnings(self) -> list[StreamWarning]:
+        return self._stream.warnings
+
     def send(self, audio: Audio) -> None:
         self._call(self._stream.send, audio)
 
@@ -33,6 +38,14 @@ class Stream:
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.receive, b"")
+
+    def take_events(self) -> list[Event]:
+        return self._stream.take_events()
+
+    def events(self) -> Iterator[Event]:
+        events = self._stream.events()
+        while event := self._call(lambda: anext(events, None)):
+            yield event
 
     def process(self, source: Audio | Iterable[Audio]) -> Iterator[bytes]:
         output = self._stream.process(source)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from typing import Any
 
 from hopline_dsp.chain import chain
 from hopline_dsp.errors import ModelError, ParameterError, PipelineFileError, UnknownPipelineError
@@ -19,6 +20,7 @@ from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic
 from hopline_dsp.pipelines.filter import Filter
 from hopline_dsp.pipelines.level import Level
 from hopline_dsp.pipelines.passthrough import Passthrough
+from hopline_dsp.stages import SPEECH
 
 _PLUGIN_GROUP = "hopline.pipelines"
 
@@ -75,6 +77,19 @@ def find(pipelines: Mapping[str, Pipeline], name: str) -> Pipeline:
         return pipelines[part]
 
     return pipelines[name] if name in pipelines else _chain(name, find_one)
+
+
+def describe(pipelines: Mapping[str, Pipeline]) -> list[dict[str, Any]]:
+    """A listing of `pipelines`, as JSON."""
+    return [
+        {
+            "name": name,
+            "description": pipeline.description,
+            "params": pipeline.params_type.model_json_schema(),
+            "events": [SPEECH] if SPEECH in pipeline.side_outputs else [],
+        }
+        for name, pipeline in pipelines.items()
+    ]
 
 
 def _chain(names: str, get: Callable[[str], Pipeline]) -> Pipeline:

@@ -12,6 +12,7 @@ __all__ = ["Design", "Plan"]
 
 # Latency repeats with the stages' common period, which between unrelated rates can last minutes.
 _MOST_HOPS_SCANNED = 1000
+_LONGEST_ALIGNMENT_S = 4.5  # as between 11025 and 8000 Hz, the longest of the common rates
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +61,21 @@ class Plan:
 
     @cached_property
     def align_samples(self) -> int:
-        """A replay must start on a multiple of this for every frame to fall where it did before."""
-        return math.lcm(self.design.hop, self.design.stage.period[0])
+        """A replay starts on a multiple of this, so that every hop and frame falls where it did before.
+
+        Between unrelated rates that can take minutes. Then only the frames line up or, failing that, only the samples.
+        """
+        inputs, outputs = self.design.stage.period
+        longest = max(_LONGEST_ALIGNMENT_S * self.input_rate, self.design.hop)
+        if self._cycle <= longest:
+            return self._cycle
+        return inputs if inputs <= longest or self.carries_codes else inputs // math.gcd(inputs, outputs)
 
     @property
     def align_output_samples(self) -> int:
         """The output that `align_samples` of input make."""
         inputs, outputs = self.design.stage.period
-        return self.align_samples // inputs * outputs
+        return self.align_samples * outputs // inputs
 
     @property
     def warmup_samples(self) -> int:
@@ -85,7 +93,7 @@ class Plan:
         inputs, outputs = self.design.stage.period
         received, longest = self._first_output_at, 0
         final = emitted(received)
-        for _ in range(min(self.align_samples // hop, _MOST_HOPS_SCANNED)):
+        for _ in range(min(self._cycle // hop, _MOST_HOPS_SCANNED)):
             received += hop
             longest = max(longest, received * outputs - final * inputs)
             final = emitted(received)
@@ -95,6 +103,11 @@ class Plan:
         """This plan, with updates waiting until all output before their sample has left the last stage."""
         trail = round(self.latency_ms * self.input_rate / 1000) - self.design.hop
         return replace(self, design=replace(self.design, update_lag=max(trail, self.design.update_lag)))
+
+    @property
+    def _cycle(self) -> int:
+        """The input after which the hops and the stages treat time alike again."""
+        return math.lcm(self.design.hop, self.design.stage.period[0])
 
     @cached_property
     def _first_output_at(self) -> int:

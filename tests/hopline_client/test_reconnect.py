@@ -13,6 +13,7 @@ from hopline_dsp import load
 from tests.hopline_client.relay import http_response, relay_to
 from tests.support.server import running_server
 from tests.support.speech import clean_speech, from_s16, noise, noisy_speech, to_s16
+from tests.support.toy_speech import bursts
 
 AUDIO = to_s16(noise(16000 * 3))
 HALF = len(AUDIO) // 2 + 1
@@ -40,6 +41,39 @@ def test_a_killed_and_restarted_server_loses_no_audio():
     assert abs(pesq(16000, clean, output, "wb") - pesq(16000, clean, unbroken, "wb")) < 0.05
     seam = slice(len(head) // 2 - 160, len(head) // 2 + 160)
     assert np.abs(np.diff((output - unbroken)[seam])).max() < 0.1 * np.abs(np.diff(unbroken[seam])).max()
+
+
+async def test_events_and_warnings_come_once_across_a_lost_connection(toy_server, caplog):
+    audio = b"RIFF\0\0\0\0WAVE" + to_s16(bursts(24000, (1600, 4000), (8000, 16000), (20000, 24000)))[12:]
+    async with (
+        relay_to(toy_server) as relay,
+        AsyncClient(relay.url).stream(8000, pipeline="loudness,filter", events="speech") as stream,
+    ):
+        events = stream.events()
+        await stream.send(audio[:4000])
+        heard = [await anext(events)]
+        relay.cut()
+        await stream.send(audio[4000:24000])
+        heard += [await anext(events) for _ in range(2)]
+        relay.cut()
+        await stream.send(audio[24000:])
+        await stream.end()
+        heard += [event async for event in events]
+    assert [event.at_sample for event in heard] == [1600, 4000, 8000, 16000, 20000, 24000]
+    assert [event.type for event in heard] == ["speech_started", "speech_ended"] * 3
+    assert stream.reconnections == 2
+    assert [warning.code for warning in stream.warnings] == ["suspect_encoding"]
+    assert caplog.messages.count(stream.warnings[0].message) == 1
+
+
+def test_a_blocking_stream_has_events_too(toy_server):
+    with Client(toy_server.url).stream(8000, pipeline="loudness", encoding="S16LE", events="speech") as stream:
+        stream.send(to_s16(bursts(8000, (800, 1600))))
+        stream.flush()
+        assert [event.at_sample for event in stream.take_events()] == [800, 1600]
+        stream.send(to_s16(bursts(8000, (2400, 8000))))
+        stream.end()
+        assert [event.at_sample for event in stream.events()] == [2400, 8000]
 
 
 async def test_a_draining_server_is_used_until_another_answers(server):

@@ -1,7 +1,6 @@
 """Pipelines with awkward timing, which a test server loads as plug-ins."""
 
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -64,12 +63,3 @@ class Trap(Pipeline):
 
     def design(self, sample_rate, channels, params):
         return Design(_Trap(), 160)
-
-
-def install(folder):
-    """The environment in which a server finds these."""
-    (package := folder / "toys-0.dist-info").mkdir()
-    (package / "METADATA").write_text("Name: toys\nVersion: 0\n")
-    entries = [f"{toy.name} = {__name__}:{toy.__name__}" for toy in (Segments, Encode, Decode, Trap)]
-    (package / "entry_points.txt").write_text("\n".join(["[hopline.pipelines]", *entries]))
-    return {"PYTHONPATH": f"{folder}:{Path(__file__).parents[2]}"}

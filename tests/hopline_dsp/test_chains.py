@@ -13,6 +13,7 @@ from hopline_dsp.catalogue import find
 from hopline_dsp.chain import chain
 from hopline_dsp.errors import ParameterError, UnknownPipelineError
 from hopline_dsp.stages import Chain, Framed, Pointwise, Stage, padded_conv
+from tests.support.models import write_conv
 from tests.support.speech import noise, noisy_speech
 
 
@@ -160,6 +161,20 @@ def test_streams_of_one_chain_share_a_plan_and_leave_nothing_behind():
     for _ in range(2):
         gc.collect()
     assert [each() for each in left] == [None] * 3
+
+
+def test_a_chain_loads_the_files_that_it_names_and_no_others(tmp_path):
+    halve = {"gain.weight": np.full((1, 1, 1), 0.5)}
+    for name in ("A.TOML", "b,c.toml"):
+        write_conv(tmp_path / name, halve, layers=[{"type": "conv", "name": "gain"}])
+    (tmp_path / "broken.toml").write_text("?")
+    for name, gain in [
+        (f"{tmp_path}/A.TOML,passthrough", 0.5),
+        ("A,A", 0.25),
+        ("b,c", 0.5),
+        (f"{tmp_path}/b,c.toml", 0.5),
+    ]:
+        assert_allclose(load(name, tmp_path).process(np.ones(3), 16000), gain, atol=1e-6)
 
 
 def test_a_chain_is_heavy_if_any_part_is():

@@ -13,7 +13,8 @@ G711 = [(Encoding.mulaw, "ULAW"), (Encoding.alaw, "ALAW")]
 
 
 def test_names_and_widths():
-    assert Encoding("linear16") is Encoding("pcm_s16le") is Encoding.s16le
+    assert Encoding("linear16") is Encoding("pcm_s16le") is Encoding("S16LE") is Encoding.s16le
+    assert Encoding("ulaw") is Encoding("pcm_mulaw") is Encoding("PCMU") is Encoding.mulaw
     assert {encoding: encoding.width for encoding in Encoding} == {"s16le": 2, "f32le": 4, "mulaw": 1, "alaw": 1}
 
 

@@ -1,15 +1,24 @@
 """`passthrough` and `filter`, and what every pipeline does with wrong arguments."""
 
+import doctest
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
 
+import hopline_dsp
 from hopline_dsp import Design, Pipeline, load
 from hopline_dsp.errors import InvalidAudioError, ModelError, ParameterError, UnknownPipelineError
 from hopline_dsp.pipelines.filter import FilterParams
 from hopline_dsp.stages import Stage
 from tests.support.speech import noise
+
+
+def test_the_packages_example_runs():
+    failed, attempted = doctest.testmod(hopline_dsp)
+    assert attempted
+    assert not failed
 
 
 @pytest.mark.parametrize("rate", [8000, 11025, 44100, 192000])

@@ -16,14 +16,11 @@ def pipelines(
     api_key: ApiKey = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print what GET /v1/pipelines returns.")] = False,
 ) -> None:
-    """List the pipelines and their parameters."""
+    """List the pipelines and their parameters. Join names with commas to run them in series."""
     if server is None:
-        from hopline_dsp import load_all
+        from hopline_dsp.catalogue import describe, load_all
 
-        listing: list[dict[str, Any]] = [
-            {"name": name, "description": pipeline.description, "params": pipeline.params_type.model_json_schema()}
-            for name, pipeline in load_all(folder).items()
-        ]
+        listing = describe(load_all(folder))
     else:
         from hopline_client import Client
 
@@ -42,6 +39,8 @@ def _show(listing: list[dict[str, Any]]) -> None:
     console = Console(width=None if sys.stdout.isatty() else 1000)  # whole lines for grep
     for pipeline in listing:
         console.print(Text.assemble((printable(pipeline["name"]), "bold"), "  ", printable(pipeline["description"])))
+        if "speech" in pipeline.get("events", ()):
+            console.print(Padding(Text("Can give speech events."), (0, 0, 0, 4), expand=False))
         for name, schema in pipeline["params"].get("properties", {}).items():
             setting = printable(f"{name}={json.dumps(schema.get('default'))}")
             line = Text.assemble((setting, "cyan"), "  ", printable(_notes(schema)))

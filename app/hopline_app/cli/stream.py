@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,9 @@ def stream(
     pipeline: options.PipelineNames = None,
     param: options.Params = None,
     realtime: Annotated[bool, typer.Option("--realtime", help="Send no faster than the audio plays.")] = False,
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write speech events here as they come, a line of JSON each.")
+    ] = None,
     output_sample_rate: options.OutputRate = None,
     sample_rate: Annotated[
         int | None, typer.Option(metavar="HZ", help="Needed when IN is -.", rich_help_panel=_RAW)
@@ -45,6 +49,8 @@ def stream(
         raise typer.BadParameter("raw PCM does not state its rate, so it must be given", param_hint="--sample-rate")
     if target == "-" and sys.stdout.isatty():
         raise typer.BadParameter("raw PCM is not for a terminal; pipe it into a program", param_hint="OUT")
+    if events and events.resolve() in (Path(source).resolve(), Path(target).resolve()):
+        raise typer.BadParameter("the events need a file of their own", param_hint="--events")
 
     with ExitStack() as stack:
         if source == "-":
@@ -53,6 +59,8 @@ def stream(
             feed = stack.enter_context(ends.file_input(source))
             if encoding or sample_rate not in (None, feed.sample_rate) or channels not in (None, feed.channels):
                 raise typer.BadParameter("--sample-rate, --channels and --encoding describe raw PCM, not a file")
+        if events:
+            params["events"] = "speech"
         raw_encoding = output_encoding or (None if source == "-" else "s16le")
         opening = client.stream(
             feed.sample_rate,
@@ -63,6 +71,7 @@ def stream(
             output_encoding=raw_encoding if target == "-" else "f32le",  # a file rounds to its own depth
             **params,
         )
+        stack.enter_context(ends.showing_warnings())
         live = stack.enter_context(opening)
         ready = live.ready
         ends.check_codes(ready, source, target)
@@ -70,11 +79,19 @@ def stream(
         write = (
             ends.write_stdout if target == "-" else stack.enter_context(ends.file_output(target, ready, sample_format))
         )
+        event_lines = stack.enter_context(events.open("w", buffering=1)) if events else None
+
+        def write_events() -> None:
+            if event_lines:
+                event_lines.writelines(f"{event.model_dump_json()}\n" for event in live.take_events())
+
+        stack.callback(write_events)  # the last may come with no audio after them
         # In a chain of pipes, the other programs may be using the terminal.
         report = None if source == "-" else stack.enter_context(Bars().bar(source))
         received, (input_rate, output_rate) = 0, byte_rates(ready)
         try:
             for audio in live.process(ends.paced(feed.pieces, input_rate) if realtime else feed.pieces):
+                write_events()
                 write(audio)
                 received += len(audio)
                 if report:

@@ -1,5 +1,6 @@
 """The two ends of `hopline stream`: each an audio file, or raw PCM on a pipe."""
 
+import logging
 import os
 import re
 import signal
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hopline_app.cli.signals import Interrupted
+from hopline_app.cli.terminal import say
 from hopline_client.messages import CODES, Ready
 from hopline_dsp import pcm
 from hopline_dsp.audio_files import SampleFormat, create_audio, open_audio
@@ -84,6 +86,22 @@ def paced(pieces: Iterator[bytes], bytes_per_second: float) -> Iterator[bytes]:
 def check_codes(ready: Ready, source: str, target: str) -> None:
     if (ready.encoding == CODES and source != "-") or (ready.output_encoding == CODES and target != "-"):
         raise ParameterError("a codec's codes are not an audio file; use - for that side")
+
+
+class _WarningLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"warning: {record.getMessage()}")
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Print the server's warnings as they come."""
+    log, handler = logging.getLogger("hopline.client"), _WarningLines(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def write_stdout(audio: bytes) -> None:
