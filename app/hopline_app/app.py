@@ -21,6 +21,7 @@ from hopline_app.routes.access import BEARER_KEY, AccessControl
 from hopline_app.settings import Settings
 from hopline_app.temporary import check_temporary_folder
 from hopline_app.transports import native
+from hopline_app.transports.relay import Relays
 from hopline_dsp import HoplineError, load_all
 
 
@@ -29,12 +30,13 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     chosen = settings or Settings()
     check_temporary_folder()
     pipelines = load_all(chosen.pipelines)
+    relays = Relays(chosen, pipelines)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         service = Service(chosen, pipelines)
         tune_process()
-        async with service.running():
+        async with service.running(), relays.running(service):
             with draining_on_signals(service):
                 yield {"service": service}
 
@@ -46,6 +48,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     app.include_router(native.router)
+    app.include_router(relays.router)
     for module in (upload, codec):
         app.include_router(module.router, dependencies=[BEARER_KEY])
     for module in (info, page):

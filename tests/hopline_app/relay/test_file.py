@@ -1,0 +1,102 @@
+"""The relay file: every mistake stops the server with one line that names the table and the key."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from hopline_app.settings import Settings
+from hopline_app.transports.relay import Relays
+from hopline_app.transports.relay.table import RelayFileError, read_relay_file
+from hopline_dsp import load_all
+from tests.hopline_client.toy_pipelines import Encode
+from tests.support.relays import write_relays
+
+TWILIO = {"dialect": "twilio", "upstream": "ws://127.0.0.1:7860/ws", "pipeline": "denoise"}
+AUDIOSOCKET = TWILIO | {"dialect": "audiosocket", "upstream": "tcp://127.0.0.1:9093", "listen": "127.0.0.1:0"}
+
+
+def start(path, **settings):
+    return Relays(Settings(relays=path, **settings), load_all() | {"encode": Encode()})
+
+
+@pytest.mark.parametrize(
+    ("table", "said"),
+    [
+        ({"dialect": "twilio"}, "upstream is required"),
+        (TWILIO | {"dialect": "plivo"}, "dialect: expected one of twilio, telnyx, pcm, deepgram, audiosocket"),
+        (TWILIO | {"upsteam": "x"}, "unknown key 'upsteam'"),
+        (TWILIO | {"upstream": "http://127.0.0.1:7860"}, "upstream: expected an address such as"),
+        (TWILIO | {"upstream": "ws://127.0.0.1:99999"}, "upstream: expected an address such as"),
+        (TWILIO | {"upstream": "ws://127.0.0.1/a b"}, "upstream: expected an address such as"),
+        (TWILIO | {"upstream": "ws://a..b/"}, "upstream: expected an address such as"),
+        (TWILIO | {"upstream": "ws://user:hunter2@127.0.0.1"}, "upstream: it must not hold a user"),
+        (TWILIO | {"pipeline": "denoize"}, "pipeline: unknown pipeline 'denoize'"),
+        (TWILIO | {"pipeline": "encode"}, "pipeline: a relay needs one that takes and gives audio"),
+        (TWILIO | {"params.loudness": 3}, "params: unknown parameter 'loudness'"),
+        (TWILIO | {"params.attenuation_limit_db": -3}, "params: attenuation_limit_db"),
+        (TWILIO | {"sample_rate": 8000}, "sample_rate: the twilio dialect does not take it"),
+        (TWILIO | {"listen": "127.0.0.1:0"}, "listen: the twilio dialect does not take it"),
+        (TWILIO | {"dialect": "pcm"}, "sample_rate is required"),
+        (TWILIO | {"dialect": "pcm", "sample_rate": 16}, "sample_rate: should be greater"),
+        (TWILIO | {"open": "yes"}, "open: should be a valid boolean"),
+        (TWILIO | {"open": True, "allow": ["127.0.0.1"]}, "open: a relay that has a check"),
+        (TWILIO | {"allow": []}, "allow: "),
+        (TWILIO | {"allow": ["localhost"]}, "allow.0: "),
+        (TWILIO | {"secret_env": "NOT_SET"}, "secret_env: the environment variable NOT_SET is not set"),
+        (TWILIO | {"secret_env": "hunter2"}, "secret_env: expected the name of an environment variable"),
+        (TWILIO | {"secret_header": "X-Key"}, "secret_env is required with secret_header"),
+        (TWILIO | {"twilio_token_env": "PATH"}, "public_url is required with twilio_token_env"),
+        (TWILIO | {"twilio_token_env": "PATH", "public_url": "https://example.com"}, "public_url: expected"),
+        (AUDIOSOCKET | {"upstream": "ws://127.0.0.1:9093"}, 'upstream: expected an address such as "tcp://'),
+        (AUDIOSOCKET | {"listen": "9092"}, "listen: expected an address"),
+        (AUDIOSOCKET | {"secret_env": "PATH"}, "secret_env: the audiosocket dialect does not take it"),
+    ],
+)
+def test_a_mistake_is_named_by_table_and_key_and_no_secret_is_shown(tmp_path, table, said):
+    with pytest.raises(RelayFileError) as error:
+        start(path := write_relays(tmp_path, fine=TWILIO, support=table))
+    assert str(error.value).startswith(f"{path}: [support] {said}")
+    assert "\n" not in str(error.value)
+    assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b'dialect = "twilio"', "'dialect' is not a table"),
+        (b'["a/b"]', "the name is part of a URL"),
+        (b"[support]\ndialect = twilio", "line 2"),
+        ("[support]".encode("utf-16"), "expected UTF-8"),
+    ],
+)
+def test_a_file_that_is_no_list_of_relays_is_explained(tmp_path, content, said):
+    (path := tmp_path / "relays.toml").write_bytes(content)
+    with pytest.raises(RelayFileError, match=said):
+        start(path)
+
+
+def test_a_file_from_windows_reads_the_same(tmp_path):
+    plain = read_relay_file(path := write_relays(tmp_path, support=TWILIO))
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert read_relay_file(path) == plain
+
+
+def test_a_taken_address_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        table = AUDIOSOCKET | {"listen": f"127.0.0.1:{taken.getsockname()[1]}"}
+        with pytest.raises(RelayFileError, match=r"\[pbx\] listen: cannot listen on .* in use"):
+            start(write_relays(tmp_path, pbx=table))
+    with pytest.raises(RelayFileError, match=r"\[second\] listen: another relay"):
+        start(write_relays(tmp_path, first=table, second=table))
+
+
+def test_with_api_keys_a_relay_without_a_check_stops_the_server_in_one_line(tmp_path):
+    command = [sys.executable, "-m", "hopline_app", "serve", "--port", "0", "--relays"]
+    path, env = write_relays(tmp_path, support=TWILIO), os.environ | {"HOPLINE_API_KEYS": "key"}
+    result = subprocess.run([*command, path], capture_output=True, text=True, env=env, timeout=120)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "[support] API keys do not guard a relay" in line
