@@ -3,12 +3,17 @@
 import math
 import subprocess
 import sys
+from contextlib import suppress
 from threading import Thread
 
 import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from hopline_app.bench.load import Trial, find_capacity, run_trial
+from hopline_app.bench.relay_load import RelayLoad
+from tests.support.relays import PATIENT, free_port, write_relays
 from tests.support.server import running_server
 
 
@@ -48,3 +53,49 @@ def test_a_wrong_pipeline_is_one_line(server):
     result = bench(server, "--pipeline", "nothing")
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert "unknown pipeline" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def agent_address():
+    return "127.0.0.1", free_port()
+
+
+@pytest.fixture(scope="module")
+def relays(tmp_path_factory, agent_address):
+    table = PATIENT | {"dialect": "twilio", "upstream": "ws://{}:{}".format(*agent_address), "pipeline": "denoise"}
+    path = write_relays(tmp_path_factory.mktemp("relays"), bench=table)
+    with running_server(relays=path, max_sessions=3, shed_load=False) as server:
+        yield server
+
+
+def test_a_relay_is_measured_and_calls_that_pass_uncleaned_fail_a_trial(relays, agent_address):
+    result = bench(relays, "--relay", "bench", "--agent", "{}:{}".format(*agent_address), "--streams", "5")
+    assert (result.returncode, "2 passed uncleaned" in result.stdout) == (1, True)
+    assert "inf" not in result.stdout.partition("99%")[0]
+    assert relays.metric("hopline_audio_seconds_total", pipeline="denoise") > 3
+
+
+def test_a_relay_with_another_upstream_is_one_line(relays):
+    (line,) = bench(relays, "--relay", "bench", "--agent", f"127.0.0.1:{free_port()}").stderr.splitlines()
+    assert "502" in line
+    assert 'upstream = "ws://127.0.0.1:' in line
+
+
+def test_a_relayed_packets_turnaround_leaves_out_the_latency_but_not_a_wait(agent_address):
+    def call_the_agent(near, request):
+        near.far = connect("ws://{}:{}".format(*agent_address), proxy=None)
+
+    def hold_packets(near):
+        most, held = next(limits), []
+        with suppress(ConnectionClosed), near.far as far:
+            for message in near:
+                held.append(message)
+                if len(held) > most:
+                    far.send(held.pop(0))
+
+    limits = iter([10, 10, 40])
+    with serve(hold_packets, "127.0.0.1", 0, process_request=call_the_agent) as relay:
+        Thread(target=relay.serve_forever).start()
+        load = RelayLoad(f"ws://127.0.0.1:{relay.socket.getsockname()[1]}", agent_address, talks=False)
+        assert abs(load.run_trial(1, 1).median_ms) < 150
+        assert 450 < load.run_trial(1, 2).median_ms < math.inf

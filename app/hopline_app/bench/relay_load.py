@@ -1,0 +1,124 @@
+"""A load of Twilio calls on a relay. It plays both the provider and the agent, and times each packet between them."""
+
+import asyncio
+import math
+import time
+from bisect import bisect_right
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+from websockets.frames import Frame, Opcode
+from websockets.utils import accept_key
+
+from hopline_app.bench import twilio
+from hopline_app.bench.callers import CONNECT_S, MESSAGE_MS, STRAGGLERS_S, Caller, Peer, run, speech_packets, talk
+from hopline_app.bench.trial import Trial, summarise
+from hopline_app.core.errors import ServiceError
+from hopline_dsp.pcm import Encoding
+
+_GREETINGS = 2  # `connected` and `start`
+_SETTLING_S = 1
+_REPLY = Frame(Opcode.TEXT, twilio.reply(b"\xff" * 160).encode()).serialize(mask=False)
+
+
+class _Agent(Peer):
+    is_client = False
+
+    def __init__(self, talks: bool) -> None:
+        super().__init__()
+        self._talks = talks
+        self.heard_at: list[float] = []
+
+    def on_head(self, lines: list[str]) -> None:
+        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        accept = accept_key(headers.get("sec-websocket-key", ""))
+        answer = f"Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: {accept}\r\n\r\n"
+        self.transport.write(f"HTTP/1.1 101 Switching Protocols\r\n{answer}".encode())
+
+    def on_message(self, opcode: int, payload: bytes) -> None:
+        if opcode == Opcode.TEXT:
+            self.heard_at.append(time.perf_counter())
+            if self._talks:
+                self.transport.write(_REPLY)
+
+
+class RelayLoad:
+    """The relay at `url` must have `agent` as its upstream. An agent that `talks` answers every packet with one."""
+
+    def __init__(self, url: str, agent: tuple[str, int], *, talks: bool, metrics_url: str | None = None) -> None:
+        self._url, self._agent, self._talks, self._metrics_url = url, agent, talks, metrics_url
+        self._held: int | None = None
+
+    def run_trial(self, streams: int, seconds: float) -> Trial:
+        """A packet's turnaround runs from sending the last audio that the pipeline needs for it, until it arrives."""
+        if self._held is None:
+            self._held = self._count_held_packets()
+        uncleaned_before = self._count_uncleaned()
+        calls, load = run(self._hold_calls(streams, _SETTLING_S + seconds))
+        waits = []
+        for sent_at, heard_at in calls:
+            for index in range(_SETTLING_S * 1000 // MESSAGE_MS, len(sent_at) - self._held):
+                waits.append(heard_at[index] - sent_at[index + self._held] if index < len(heard_at) else math.inf)
+        return replace(
+            summarise(streams, len(calls), waits, load), uncleaned=self._count_uncleaned() - uncleaned_before
+        )
+
+    def _count_uncleaned(self) -> int:
+        """A relay that stops cleaning looks fast, and only the server's metrics tell."""
+        if self._metrics_url is None:
+            return 0
+        try:
+            text = httpx.get(self._metrics_url, timeout=CONNECT_S, trust_env=False).raise_for_status().text
+        except httpx.HTTPError as error:
+            raise OSError(f"its /metrics failed: {error}") from None
+        samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return round(sum(sample.value for sample in samples if sample.name == "hopline_relay_uncleaned_total"))
+
+    def _count_held_packets(self) -> int:
+        """The pipeline's latency in packets: the fewest that a lone call ever has in the relay."""
+        try:
+            calls, _ = run(self._hold_calls(1, _SETTLING_S))
+        except ServiceError as error:
+            needed = 'a relay with dialect = "twilio", upstream = "ws://{}:{}" and no signature'.format(*self._agent)
+            raise ServiceError(error.code, f"{error}; this needs {needed}") from None
+        if not calls:
+            raise ServiceError("refused", "the relay has no room for a single call")
+        sent_at, heard_at = calls[0]
+        half = len(sent_at) // 2
+        return min(count - bisect_right(heard_at, sent_at[count]) for count in range(half, len(sent_at)))
+
+    async def _hold_calls(self, count: int, seconds: float) -> tuple[list[tuple[list[float], list[float]]], float]:
+        """For each admitted call, when its packets were sent and heard; and the share of a core that this took."""
+        agents: list[_Agent] = []
+
+        def answer() -> _Agent:
+            agents.append(_Agent(self._talks))
+            return agents[-1]
+
+        frames, calls = _call_frames(), []
+        with ExitStack() as cleanup:
+            try:
+                cleanup.callback((await asyncio.get_running_loop().create_server(answer, *self._agent)).close)
+            except OSError as error:
+                raise ServiceError("no_agent", f"cannot stand in for the agent: {error.strerror}") from None
+            for _ in range(count):
+                await (caller := Caller(self._url, {})).connect()
+                cleanup.callback(caller.transport.abort)
+                if caller.admitted:
+                    if not agents:
+                        raise ServiceError("no_agent", "the call went to another agent")
+                    cleanup.callback((agent := agents.pop()).transport.abort)
+                    caller.transport.write(b"".join(frames[:_GREETINGS]))
+                    calls.append((caller, agent))
+            load = await talk([caller for caller, _ in calls], frames[_GREETINGS:-1], seconds)
+            await asyncio.sleep(STRAGGLERS_S)
+        return [(caller.sent_at, agent.heard_at[_GREETINGS:]) for caller, agent in calls], load
+
+
+@cache
+def _call_frames() -> list[bytes]:
+    messages = twilio.call_messages(speech_packets("two-voices.flac", twilio.RATE, Encoding.mulaw))
+    return [Frame(Opcode.TEXT, message.encode()).serialize(mask=True) for message in messages]
