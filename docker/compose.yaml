@@ -7,7 +7,7 @@ x-confined: &confined
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  stop_grace_period: 30s # longer than HOPLINE_DRAIN_GRACE_S
+  stop_grace_period: ${HOPLINE_STOP_GRACE:-30s} # longer than HOPLINE_DRAIN_GRACE_S
 
 services:
   hopline:
@@ -18,7 +18,11 @@ services:
     init: true
     deploy:
       replicas: 2
-    environment: # each is taken from your shell or from docker/.env, if it is set there
+    env_file:
+      - {path: relays.env, required: false} # the secrets that the relay file names
+    environment: # each without a value is taken from your shell or from docker/.env, if it is set there
+      - HOPLINE_RELAYS=/relays.toml
+      - FORWARDED_ALLOW_IPS=* # only the proxy reaches a replica, and it says who is calling
       - HOPLINE_API_KEYS
       - HOPLINE_ALLOWED_ORIGINS
       - HOPLINE_WORKERS
@@ -26,16 +30,25 @@ services:
       - HOPLINE_SHED_LOAD
       - HOPLINE_MAX_MESSAGE_BYTES
       - HOPLINE_IDLE_TIMEOUT_S
+      - HOPLINE_REQUEST_TIMEOUT_S
       - HOPLINE_MAX_UPLOADS
       - HOPLINE_MAX_UPLOAD_BYTES
       - HOPLINE_MAX_UPLOAD_SECONDS
+      - HOPLINE_MAX_RESULT_BYTES
+      - HOPLINE_MIN_TRANSFER_RATE
       - HOPLINE_GATHER_MS
       - HOPLINE_DRAIN_GRACE_S
       - HOPLINE_LOG_FORMAT
+    extra_hosts:
+      - host.docker.internal:host-gateway # for an upstream on the host
     volumes:
       - type: bind
         source: ${HOPLINE_PIPELINES:-./pipelines}
         target: /pipelines
+        read_only: true
+      - type: bind
+        source: ${HOPLINE_RELAYS:-./relays.toml}
+        target: /relays.toml
         read_only: true
       - models:/cache
       - /tmp # uploads wait here; on disk, since they can be gigabytes
@@ -46,10 +59,14 @@ services:
     image: docker.io/library/haproxy:3.0-alpine
     ports:
       - ${HOPLINE_PUBLISH:-127.0.0.1:8000}:8000
+      - ${HOPLINE_PUBLISH_AUDIOSOCKET:-127.0.0.1:}:9092
     environment:
       LISTEN: :8000
       NAMESERVER: 127.0.0.11:53 # Docker's own
       REPLICAS: hopline:8000
+      AUDIOSOCKET_LISTEN: :9092
+      AUDIOSOCKET_REPLICAS: hopline:9092
+      READY_PORT: 8000
     volumes:
       - ./haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro
     healthcheck:

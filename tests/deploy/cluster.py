@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,12 +13,8 @@ from dnslib.server import DNSLogger, DNSServer
 
 from tests.deploy.compose import compose_services
 from tests.deploy.engines import DOCKER, output_of
+from tests.support.relays import free_port
 from tests.support.server import Server, wait_until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def status_of(url):
@@ -30,8 +25,8 @@ def status_of(url):
 class Container:
     """The image with a read-only root, and only the writable folders that the compose file gives it."""
 
-    def __init__(self, image, folder, pipelines=DOCKER / "pipelines"):
-        self.image, self._volumes = image, {"/pipelines": f"{pipelines}"}
+    def __init__(self, image, folder, pipelines=DOCKER / "pipelines", relays=DOCKER / "relays.toml"):
+        self.image, self._volumes = image, {"/pipelines": f"{pipelines}", "/relays.toml": f"{relays}"}
         for volume in compose_services()["hopline"]["volumes"]:
             if not volume.get("read_only"):
                 self._volumes[volume["target"]] = path = Path(tempfile.mkdtemp(dir=folder))
@@ -94,9 +89,9 @@ class Names:
 
 
 class Cluster:
-    def __init__(self, container, folder, cleanup, env):
+    def __init__(self, container, folder, cleanup, audiosocket_port, env):
         self._container, self._folder, self._cleanup, self._env = container, folder, cleanup, env
-        self._replica_port, self.port = free_port(), free_port()
+        self._replica_port, self.port, self.audiosocket_port = free_port(), free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._names = Names("hopline")
         dns = DNSServer(self._names, "127.0.0.1", port=0, logger=DNSLogger(logf=lambda line: None))
@@ -107,10 +102,15 @@ class Cluster:
             "LISTEN": f"127.0.0.1:{self.port}",
             "NAMESERVER": f"127.0.0.1:{dns.server.server_address[1]}",
             "REPLICAS": f"hopline:{self._replica_port}",
+            "AUDIOSOCKET_LISTEN": f"127.0.0.1:{self.audiosocket_port}",
+            "AUDIOSOCKET_REPLICAS": f"hopline:{audiosocket_port}",
+            "READY_PORT": str(self._replica_port),
         }
         assert addresses.keys() == compose_services()["proxy"]["environment"].keys()
         command = ["haproxy", "-db", "-dW", "-f", DOCKER / "haproxy.cfg"]  # -dW: a warning is an error
-        self.proxy = cleanup.enter_context(subprocess.Popen(command, env=os.environ | addresses))
+        self.proxy_log = Path(folder, "proxy.log")
+        with self.proxy_log.open("w") as log:
+            self.proxy = cleanup.enter_context(subprocess.Popen(command, env=os.environ | addresses, stdout=log))
         cleanup.callback(self.proxy.kill)
         wait_until(lambda: self.proxy.poll() is not None or status_of(self.url), "the proxy to listen")
         assert self.proxy.poll() is None, "HAProxy refused its configuration"
@@ -131,7 +131,7 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(container, folder, **env):
-    """Starts with no replicas. `env` is theirs."""
+def running_cluster(container, folder, audiosocket_port=None, **env):
+    """Starts with no replicas. `audiosocket_port` and `env` are theirs."""
     with ExitStack() as cleanup:
-        yield Cluster(container, folder, cleanup, env)
+        yield Cluster(container, folder, cleanup, audiosocket_port or free_port(), env)

@@ -110,7 +110,7 @@ class Buildah:
         self.config = json.loads(self._do("inspect", "--type=image", IMAGE))["Docker"]["config"]
         with self._container(IMAGE) as self._shared:
             self._root = self._do("mount", self._shared)
-            for mount_point in ("etc/hosts", "etc/hostname", "etc/resolv.conf"):
+            for mount_point in ("etc/hosts", "etc/hostname", "etc/resolv.conf", "relays.toml"):
                 Path(self._root, mount_point).touch()  # buildah cannot make them on a read-only root
             yield self
 

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from hopline_app.settings import Settings
+from hopline_app.transports.relay.table import read_relay_file
 from tests.deploy.compose import compose_services
 from tests.deploy.engines import DOCKER, ROOT
 from tests.deploy.pins import STALE, read_pins
@@ -29,9 +30,11 @@ def test_every_dependency_is_pinned_within_its_range():
 
 def test_compose_publishes_only_the_proxy_and_only_on_loopback():
     services = compose_services()
-    (port,) = services["proxy"]["ports"]
-    assert (port["host_ip"], port["published"]) == ("127.0.0.1", "8000")
-    assert services["proxy"]["environment"]["LISTEN"] == f":{port['target']}"
+    http, audiosocket = services["proxy"]["ports"]
+    assert (http["host_ip"], http["published"]) == ("127.0.0.1", "8000")
+    assert (audiosocket["host_ip"], audiosocket.get("published")) == ("127.0.0.1", None)
+    assert services["proxy"]["environment"]["LISTEN"] == f":{http['target']}"
+    assert services["proxy"]["environment"]["AUDIOSOCKET_LISTEN"] == f":{audiosocket['target']}"
     assert not {"ports", "container_name"} & services["hopline"].keys(), "either would break --scale"
 
 
@@ -43,18 +46,28 @@ def test_compose_names_only_files_that_exist():
         assert all(Path(volume["source"]).exists() for volume in service["volumes"] if volume["type"] == "bind")
 
 
-def test_compose_takes_the_address_and_the_pipelines_from_the_shell(tmp_path):
-    services = compose_services(HOPLINE_PUBLISH="0.0.0.0:9000", HOPLINE_PIPELINES=str(tmp_path))
-    (port,) = services["proxy"]["ports"]
-    assert (port["host_ip"], port["published"]) == ("0.0.0.0", "9000")
+def test_compose_takes_the_addresses_the_pipelines_and_the_relays_from_the_shell(tmp_path):
+    addresses = {"HOPLINE_PUBLISH": "0.0.0.0:9000", "HOPLINE_PUBLISH_AUDIOSOCKET": "10.0.0.2:9092"}
+    services = compose_services(**addresses, HOPLINE_PIPELINES=str(tmp_path), HOPLINE_RELAYS=f"{tmp_path}/my.toml")
+    assert [f"{port['host_ip']}:{port['published']}" for port in services["proxy"]["ports"]] == [*addresses.values()]
     sources = {volume["target"]: volume.get("source") for volume in services["hopline"]["volumes"]}
     assert sources["/pipelines"] == str(tmp_path)
+    assert sources[services["hopline"]["environment"]["HOPLINE_RELAYS"]] == f"{tmp_path}/my.toml"
 
 
-def test_compose_passes_on_every_setting_but_those_that_the_image_fixes():
-    shell = {f"HOPLINE_{name.upper()}": name for name in Settings.model_fields}
+def test_compose_passes_on_every_setting_but_those_that_the_container_fixes():
+    shell = {f"HOPLINE_{name.upper()}": name for name in Settings.model_fields if name != "relays"}
     passed_on = {name: value for name, value in shell.items() if value not in ("host", "port", "pipelines")}
-    assert compose_services(**shell)["hopline"]["environment"] == passed_on
+    fixed = {"HOPLINE_RELAYS": "/relays.toml", "FORWARDED_ALLOW_IPS": "*"}
+    assert compose_services(**shell)["hopline"]["environment"] == passed_on | fixed
+
+
+def test_the_relay_file_has_no_relays_until_its_examples_are_uncommented(tmp_path, monkeypatch):
+    assert read_relay_file(DOCKER / "relays.toml") == {}
+    monkeypatch.setenv("TWILIO_AUTH_TOKEN", "token")
+    examples = (DOCKER / "relays.toml").read_text().partition("\n")[2]
+    (path := tmp_path / "relays.toml").write_text(examples.replace("# ", ""))
+    assert read_relay_file(path).keys() == {"support", "pbx"}
 
 
 def test_compose_waits_for_a_drain():

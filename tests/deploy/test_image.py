@@ -9,10 +9,11 @@ import pytest
 import soundfile
 import yaml
 
-from tests.deploy.cluster import Container, Replica, free_port
+from tests.deploy.cluster import Container, Replica
 from tests.deploy.compose import compose_services
 from tests.deploy.engines import DOCKER, ROOT
 from tests.deploy.pins import STALE, read_pins, versions_by_name
+from tests.support.relays import free_port
 
 pytestmark = pytest.mark.timeout(1800)  # whichever test is first waits for the build
 
