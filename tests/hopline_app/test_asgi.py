@@ -54,8 +54,8 @@ def test_the_server_starts_when_the_internals_of_uvicorn_differ(change):
     with running_server(command=[sys.executable, "-c", program, "serve"]) as server:
         with open_socket(server, pipeline="passthrough") as socket:
             assert socket.finish(AUDIO).audio == AUDIO
-        assert "using uvicorn's own protocols" in server.log
+        assert "using uvicorn's own protocol" in server.log
 
 
 def test_the_installed_uvicorn_takes_the_short_cut(server):
-    assert "using uvicorn's own protocols" not in server.log
+    assert "using uvicorn's own protocol" not in server.log

@@ -92,6 +92,17 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], target
 
 
+def test_every_documented_module_is_listed_under_compatibility():
+    def modules(text):
+        names = re.findall(r"\bhopline_(?:dsp|client|app)(?:\.\w+)*", text)
+        return {max((each for each in existing if f"{name}.".startswith(f"{each}.")), key=len) for name in names}
+
+    paths = [path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("[acd]*/hopline_*/**/*.py")]
+    existing = {".".join(path.parts[1:]).removesuffix(".__init__") for path in paths}
+    listed = modules((ROOT / "docs/architecture.md").read_text().partition("## Compatibility")[2])
+    assert modules(" ".join(page.read_text() for page in PAGES)) - {"hopline_app"} <= listed
+
+
 def test_every_setting_is_documented_with_its_default():
     rows = dict(re.findall(r"^\| `HOPLINE_(\w+)` \| `?([^|`]+)`? \|", (ROOT / "docs/operations.md").read_text(), re.M))
     defaults = {name.upper(): field.default for name, field in Settings.model_fields.items()}
@@ -101,7 +112,9 @@ def test_every_setting_is_documented_with_its_default():
 
 
 def test_every_built_in_parameter_is_documented_with_its_default():
-    page = (ROOT / "docs/pipelines.md").read_text()
+    page = (ROOT / "docs/pipelines.md").read_text().replace("−", "-")
     for pipeline in load_all().values():
         for name, field in pipeline.params_type.model_fields.items():
-            assert str(field.default).lower() in re.findall(r"\w+", page.split(f"| `{name}` |")[1].split("|")[0])
+            cells = " ".join(re.findall(rf"^\| `{name}` \|([^|]*)", page, re.MULTILINE))
+            default = f"{field.default:g}" if isinstance(field.default, float) else str(field.default).lower()
+            assert default in re.findall(r"-?\w+(?:\.\d+)?", cells), f"{name} of {pipeline.name}"

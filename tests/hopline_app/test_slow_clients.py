@@ -11,7 +11,7 @@ import pytest
 from hopline_app.settings import Settings
 from tests.support.media import wav_bytes
 from tests.support.server import running_server, wait_until
-from tests.support.sockets import frame, open_socket, pieces, raw_stream
+from tests.support.sockets import frame, handshake, open_socket, pieces, raw_stream
 from tests.support.speech import noise
 from tests.support.uploads import connect, raw_upload, silent_flac
 
@@ -66,6 +66,15 @@ def test_a_connection_that_trickles_between_requests_is_closed(strict, answered,
             pass
         connection.sendall(unfinished)
         assert trickle(connection) == b""
+
+
+def test_a_client_that_leaves_during_the_handshake_is_only_disconnected(strict):
+    def knock():
+        with connect(strict) as connection:
+            connection.sendall(handshake(strict, sample_rate=44056))
+
+    strict.wait_until_empty()
+    assert last_outcome(strict, knock) == "disconnected"
 
 
 def test_an_upload_that_trickles_gets_408(strict):

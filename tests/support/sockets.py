@@ -82,11 +82,15 @@ def flood(server, audio, **query):
     return asyncio.run(talk())
 
 
+def handshake(server, **query):
+    return ClientProtocol(parse_uri(server.stream_url(**query))).connect().serialize()
+
+
 @contextmanager
 def raw_stream(server, **query):
     """A bare socket that has asked for a stream and seen `ready`, and has read nothing."""
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
-        connection.sendall(ClientProtocol(parse_uri(server.stream_url(**query))).connect().serialize())
+        connection.sendall(handshake(server, **query))
         wait_until(lambda: b'"ready"' in connection.recv(9999, socket.MSG_PEEK), "the greeting")
         yield connection
 

@@ -22,8 +22,9 @@ _FRESH_S = 30
 _TRIAL_BATCH = 32
 _TRIAL_STEP_S = 0.015  # a trial takes a smaller batch rather than longer steps
 _TRIAL_ROUNDS = 6
+_TRIAL_S = 0.03  # it takes fewer rounds rather than more CPU than this, since live calls share the core
 # Reading a message from a socket and writing its answer costs about as much as this many turns of an empty loop.
-_LOOP_TURNS_PER_MESSAGE = 3000
+_LOOP_TURNS_PER_MESSAGE = 1500
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class PriceList:
 
 def measure_price(pipeline: Pipeline, params: Params, plan: Plan) -> Price:
     """Time a few steps, alone and in a batch. A heavy pipeline has its own thread, so only its messages count."""
-    message_s = _least_cpu_time(lambda: [None for _ in range(_LOOP_TURNS_PER_MESSAGE)])
+    message_s = _least_cpu_time(lambda: [None for _ in range(_LOOP_TURNS_PER_MESSAGE)], rounds=40)
     if pipeline.heavy:
         return Price(0, 0, message_s)
     alone_s = _time_a_step(pipeline, params, plan, 1)
@@ -89,13 +90,15 @@ def _time_a_step(pipeline: Pipeline, params: Params, plan: Plan, count: int) -> 
                 call.collect()
 
     step()  # a stream's first step has less to do
-    return _least_cpu_time(step) * MESSAGE_S * plan.input_rate / samples
+    return _least_cpu_time(step, _TRIAL_ROUNDS) * MESSAGE_S * plan.input_rate / samples
 
 
-def _least_cpu_time(work: Callable[[], object]) -> float:
+def _least_cpu_time(work: Callable[[], object], rounds: int) -> float:
     times = []
-    for _ in range(_TRIAL_ROUNDS):
+    for _ in range(rounds):
         started = time.thread_time()
         work()
         times.append(time.thread_time() - started)
+        if sum(times) > _TRIAL_S:
+            break
     return max(min(times), 1e-6)  # Windows counts CPU time in steps of 16 ms

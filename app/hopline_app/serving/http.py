@@ -13,7 +13,7 @@ _UNSENT_BYTES = 1 << 17
 class HttpProtocol(HttpToolsProtocol):
     """uvicorn times out only a connection that is silent after a response. Any byte stops its clock for good."""
 
-    RELIES_ON = ("cycle", "loop", "transport", "on_response_complete", "shutdown")
+    RELIES_ON = ("cycle", "loop", "transport", "on_response_complete", "handle_websocket_upgrade", "shutdown")
 
     def __init__(self, request_timeout_s: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -22,12 +22,17 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        limit_unsent_bytes(transport, _UNSENT_BYTES)
+        self._limit_unsent_bytes(_UNSENT_BYTES)
         self._expect_a_request()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
         self._expect_a_request()
+
+    def handle_websocket_upgrade(self) -> None:
+        self._stop_the_clock()
+        self._limit_unsent_bytes(0)  # the system's default
+        super().handle_websocket_upgrade()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_the_clock()
@@ -48,12 +53,9 @@ class HttpProtocol(HttpToolsProtocol):
             self._request_timer.cancel()
 
     def _close_if_idle(self) -> None:
-        is_upgraded = self.transport.is_closing() or self.transport.get_protocol() is not self
-        if not is_upgraded and (self.cycle is None or self.cycle.response_complete):
+        if self.cycle is None or self.cycle.response_complete:
             self.transport.close()
 
-
-def limit_unsent_bytes(transport: asyncio.BaseTransport, count: int) -> None:
-    """0 restores the system's default."""
-    if hasattr(socket, "TCP_NOTSENT_LOWAT") and not transport.is_closing():
-        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, count)
+    def _limit_unsent_bytes(self, count: int) -> None:
+        if hasattr(socket, "TCP_NOTSENT_LOWAT") and not self.transport.is_closing():
+            self.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, count)

@@ -8,7 +8,9 @@ import signal
 import socket
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import uvicorn
@@ -67,26 +69,28 @@ def _run(
 
 
 def _own_protocols(settings: Settings) -> dict[str, Any]:
-    """Hopline's subclasses lean on uvicorn's internals. With a version that has others, its own protocols serve."""
-    loop = asyncio.new_event_loop()
+    """Hopline's subclasses lean on uvicorn's internals. Where a version has others, its own protocol serves."""
+    protocols: dict[str, Any] = {}
+    if http := _if_it_fits("hopline_app.serving.http:HttpProtocol"):
+        protocols["http"] = partial(http, settings.request_timeout_s)
+    if websocket := _if_it_fits("hopline_app.serving.websocket:WebSocketProtocol"):
+        protocols["ws"] = websocket
+    return protocols
+
+
+def _if_it_fits(name: str) -> Any:
     try:
-        from uvicorn.server import ServerState
-
-        from hopline_app.serving.http import HttpProtocol
-        from hopline_app.serving.websocket import WebSocketProtocol
-
-        config = uvicorn.Config(FastAPI(), log_config=None)
-        for own in (HttpProtocol, WebSocketProtocol):
-            stock = own.__bases__[0](config=config, server_state=ServerState(), app_state={}, _loop=loop)
-            for name in own.RELIES_ON:
-                getattr(stock, name)
+        own, state = resolve_name(name), resolve_name("uvicorn.server:ServerState")()
+        with closing(asyncio.new_event_loop()) as loop:
+            config = uvicorn.Config(FastAPI(), log_config=None)
+            stock = own.__bases__[0](config=config, server_state=state, app_state={}, _loop=loop)
+        for attribute in own.RELIES_ON:
+            getattr(stock, attribute)
     except (ImportError, AttributeError, TypeError) as error:
-        fields = {"uvicorn": uvicorn.__version__, "reason": str(error)}
-        log.warning("using uvicorn's own protocols, which hold fewer calls", extra={"fields": fields})
-        return {}
-    finally:
-        loop.close()
-    return {"http": partial(HttpProtocol, settings.request_timeout_s), "ws": WebSocketProtocol}
+        fields = {"instead_of": name.partition(":")[2], "uvicorn": uvicorn.__version__, "reason": str(error)}
+        log.warning("using uvicorn's own protocol", extra={"fields": fields})
+        return None
+    return own
 
 
 def _listen(settings: Settings) -> socket.socket:

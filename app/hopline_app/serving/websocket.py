@@ -8,7 +8,6 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.protocol import State
 
-from hopline_app.serving.http import limit_unsent_bytes
 from hopline_app.transports.short_cut import SCOPE_KEY, ShortCut
 
 _FRAMES_PER_TURN = 16
@@ -61,10 +60,6 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
         # A socket that is closed on unread data resets the connection.
         await asyncio.wait([self._was_reset], timeout=_LINGER_S)
         return self._was_reset.done() and self._was_reset.result()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        limit_unsent_bytes(transport, 0)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._was_reset.set_result(exc is not None)

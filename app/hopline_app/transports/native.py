@@ -2,78 +2,78 @@
 
 import asyncio
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
-from hopline_app.core.admission import Order
 from hopline_app.core.call import Call
-from hopline_app.core.errors import as_hopline_error, status_of
+from hopline_app.core.errors import ServiceError, as_hopline_error, status_of
 from hopline_app.core.queries import StreamQuery
+from hopline_app.core.scheduler import Job
 from hopline_app.core.service import Service, Session
-from hopline_app.core.wire import WireFormat
 from hopline_app.responses import refuse
 from hopline_app.settings import Settings
 from hopline_app.transports.conversation import Conversation
 from hopline_app.transports.short_cut import short_cut_of
 from hopline_client import messages
 from hopline_dsp import HoplineError
-from hopline_dsp.speech import SpeechOptions
 
 router = APIRouter()
 
 _FAREWELL_S = 2  # a client that reads nothing never takes the last words
-
-_Request = tuple[Order, WireFormat, WireFormat, SpeechOptions | None]
 
 
 @router.websocket("/v1/stream")
 async def stream(websocket: WebSocket) -> None:
     service: Service = websocket.state.service
     session = Session("stream")
-    # What a stream costs decides its admission. A bad query is told after the handshake, where a browser can read it.
-    if not (refusal := service.refusal("stream")):
-        request = await _read_query(websocket, service, session)
-        refusal = service.refusal("stream") or (service.overload(request[0]) if isinstance(request, tuple) else None)
-    if refusal:
-        await refuse(refusal)(websocket.scope, websocket.receive, websocket.send)
-        return
-    with service.admit(session), suppress(WebSocketDisconnect):
-        try:
-            await _converse(websocket, service, session, request)
-        except WebSocketDisconnect as disconnect:
-            session.outcome = {1009: "message_too_large", 1012: "shutdown"}.get(disconnect.code, session.outcome)
-        except Exception as error:
-            await _close(websocket, session, as_hopline_error(error))
-        else:
-            await _close(websocket, session, None)
-
-
-async def _read_query(websocket: WebSocket, service: Service, session: Session) -> _Request | HoplineError:
-    try:
-        query = StreamQuery.parse(websocket.query_params)
-        pipeline, params, speech = query.choose_with_speech(service.pipelines)
-        order = await service.order(
-            session, pipeline, params, query.sample_rate, query.channels, query.output_sample_rate
-        )
-        return order, *query.formats(order.plan), speech
-    except Exception as error:
-        return as_hopline_error(error)
-
-
-async def _converse(websocket: WebSocket, service: Service, session: Session, request: _Request | HoplineError) -> None:
     with ExitStack() as stack:
+        job: Job | HoplineError
         try:
-            if isinstance(request, HoplineError):
-                raise request
-            job = stack.enter_context(service.open(session, *request))  # before any wait, while the room is there
-        finally:
-            offered = websocket.scope.get("subprotocols", ())
-            await websocket.accept(messages.KEY_SUBPROTOCOL if messages.KEY_SUBPROTOCOL in offered else None)
-        job.say(_ready(job.call, session, service.settings))
-        session.on_drain = lambda: job.say(messages.Draining(grace_s=service.settings.drain_grace_s))
-        if service.draining:
-            session.on_drain()
-        await Conversation(websocket, job, service.settings).run()
+            job = await _open(websocket, service, session, stack)
+        except Exception as error:
+            job = as_hopline_error(error)
+        if isinstance(job, ServiceError) and status_of(job) == 503:
+            await refuse(job)(websocket.scope, websocket.receive, websocket.send)
+            return
+        with service.admit(session), suppress(WebSocketDisconnect):
+            try:
+                with stack:
+                    await _converse(websocket, service, session, job)
+            except WebSocketDisconnect as disconnect:
+                session.outcome = {1009: "message_too_large", 1012: "shutdown"}.get(disconnect.code, session.outcome)
+            except Exception as error:
+                await _close(websocket, session, as_hopline_error(error))
+            else:
+                await _close(websocket, session, None)
+
+
+async def _open(websocket: WebSocket, service: Service, session: Session, stack: ExitStack) -> Job:
+    """This comes before the handshake, since what a stream asks for decides whether there is room for it."""
+    if refusal := service.refusal("stream"):
+        raise refusal
+    query = StreamQuery.parse(websocket.query_params)
+    pipeline, params, speech = query.choose_with_speech(service.pipelines)
+    order = await service.order(session, pipeline, params, query.sample_rate, query.channels, query.output_sample_rate)
+    source, target = query.formats(order.plan)
+    if refusal := service.refusal("stream") or service.overload(order):
+        raise refusal
+    return stack.enter_context(service.open(session, order, source, target, speech))
+
+
+async def _converse(websocket: WebSocket, service: Service, session: Session, job: Job | HoplineError) -> None:
+    offered = websocket.scope.get("subprotocols", ())
+    try:
+        await websocket.accept(messages.KEY_SUBPROTOCOL if messages.KEY_SUBPROTOCOL in offered else None)
+    except OSError:
+        raise WebSocketDisconnect(1006) from None
+    if isinstance(job, HoplineError):
+        raise job  # only now, since a browser cannot read a refused handshake
+    job.say(_ready(job.call, session, service.settings))
+    session.on_drain = partial(job.say, messages.Draining(grace_s=service.settings.drain_grace_s))
+    if service.draining:
+        session.on_drain()
+    await Conversation(websocket, job, service.settings).run()
 
 
 def _ready(call: Call, session: Session, settings: Settings) -> messages.Ready:
