@@ -3,9 +3,12 @@
 import numpy as np
 from pydantic import Field
 
+from hopline_dsp.arrays import Floats
 from hopline_dsp.denoise.classic import ClassicSuppressor
 from hopline_dsp.denoise.network import Network, bundled_network
 from hopline_dsp.denoise.neural import NeuralSuppressor
+from hopline_dsp.kernels import NUMPY, current_path
+from hopline_dsp.kernels.denoise import CompiledDenoiser
 from hopline_dsp.params import LIVE, Params
 from hopline_dsp.pipeline import Pipeline
 from hopline_dsp.plan import Design
@@ -53,17 +56,18 @@ class SpectralPipeline(Pipeline):
 
     def design(self, sample_rate: int, channels: int, params: SuppressorParams) -> Design:
         hop = sample_rate // 100
-        window = sine_window(2 * hop)
         row_channels = channels if params.link_channels else 1
-        stage = Chain(
-            ReflectPad(hop, hop, stride=hop),
+        stage = Chain(ReflectPad(hop, hop, stride=hop), self._framed(sine_window(2 * hop), row_channels), Unpad(hop))
+        return Design(stage, hop, row_channels, warmup=self.warmup_hops * hop, update_lag=hop)
+
+    def _framed(self, window: Floats, channels: int) -> Stage:
+        hop = len(window) // 2
+        return Chain(
             # Scaled so that a sound has the same spectrum at every rate.
             DftConv(window * np.float32(1 / len(window)), hop),
-            AttenuationLimit(self.suppressor(hop + 1, row_channels)),
+            AttenuationLimit(self.suppressor(hop + 1, channels)),
             DftConvTranspose(window * len(window), hop),
-            Unpad(hop),
         )
-        return Design(stage, hop, row_channels, warmup=self.warmup_hops * hop, update_lag=hop)
 
     def suppressor(self, bins: int, channels: int) -> Stage:
         raise NotImplementedError
@@ -82,13 +86,21 @@ class Denoise(SpectralPipeline):
     name = "denoise"
     description = "Removes noise from speech with a small neural network, and keeps every talker."
     params_type = DenoiseParams
+    _kernels: str | None = None
 
-    def __init__(self, network: Network | None = None) -> None:
-        self.network = network or bundled_network(self.name)
+    def __init__(self, network: Network | None = None, *, kernels: str | None = None) -> None:
+        """`kernels` is one of `kernels.available_paths()`, to use in place of the current one."""
+        self.network, self._kernels = network or bundled_network(self.name), kernels
         self.side_outputs = (SPEECH,) if self.network.estimates_speech else ()
 
     def suppressor(self, bins: int, channels: int) -> Stage:
         return NeuralSuppressor(self.network, bins, channels)
+
+    def _framed(self, window: Floats, channels: int) -> Stage:
+        # A subclass's own suppressor has no compiled twin.
+        if (path := self._kernels or current_path()) == NUMPY or type(self).suppressor is not Denoise.suppressor:
+            return super()._framed(window, channels)
+        return CompiledDenoiser(self.network, window, channels, path)
 
 
 class Isolate(Denoise):

@@ -3,6 +3,8 @@
 from pydantic import Field
 
 from hopline_dsp.design import Design
+from hopline_dsp.kernels import NUMPY, current_path
+from hopline_dsp.kernels.level import CompiledLeveller
 from hopline_dsp.params import LIVE, Params
 from hopline_dsp.pipeline import Pipeline
 from hopline_dsp.stages.leveller import Leveller
@@ -25,6 +27,11 @@ class Level(Pipeline):
     params_type = LevelParams
     heavy = False
 
+    def __init__(self, *, kernels: str | None = None) -> None:
+        """`kernels` is one of `kernels.available_paths()`, to use in place of the current one."""
+        self._kernels = kernels
+
     def design(self, sample_rate: int, channels: int, params: LevelParams) -> Design:
-        hop = sample_rate // 100
-        return Design(Leveller(hop), hop, warmup=_WARMUP_HOPS * hop)
+        hop, path = sample_rate // 100, self._kernels or current_path()
+        stage = Leveller(hop) if path == NUMPY else CompiledLeveller(hop, path)
+        return Design(stage, hop, warmup=_WARMUP_HOPS * hop)

@@ -1,0 +1,53 @@
+// The frames that go through the denoiser together, and their working memory.
+#pragma once
+
+#include <stdlib.h>
+
+#include "vector.h"
+
+// Enough frames to repay reading the weights, and few enough to stay in the cache.
+enum { CHUNK = 48, MOST_BUFFERS = 16 };
+
+// Frames are numbered with the row changing fastest. Unless noted, a buffer has one entry for each.
+typedef struct {
+    int rows, count;
+    Rows input, state, output, speech;
+    float level[CHUNK], sounding[CHUNK];
+
+    int pitch;        // of a spectrum: from its real parts to its imaginary ones
+    float *spectra;   // [count, channels, 2, pitch]
+    float *previous;  // [count, channels, 2, LOW_BINS]: the frame before, rotated to line up
+    float *described, *per_bin, *encoded, *gates, *hidden, *noticed, *compared, *decoded;
+    float *refined, *gains;  // for one frame at a time
+    void *points[2];
+
+    void *buffers[MOST_BUFFERS];
+    int buffer_count;
+    bool out_of_memory;
+} Chunk;
+
+// Each buffer is an allocation of its own, so that AddressSanitizer sees where it ends.
+static float *reserve(Chunk *c, size_t floats) {
+    void *buffer = NULL;
+    c->out_of_memory |= posix_memalign(&buffer, 64, floats * sizeof(float)) != 0;
+    return c->buffers[c->buffer_count++] = buffer;
+}
+
+static void release(Chunk *c) {
+    while (c->buffer_count) free(c->buffers[--c->buffer_count]);
+}
+
+INLINE float *state_of(const Chunk *c, int frame) { return c->state.data + frame % c->rows * c->state.row_stride; }
+
+INLINE float *spectrum_of(const Denoiser *d, const Chunk *c, int frame, int channel) {
+    return c->spectra + (frame * d->channels + channel) * 2 * c->pitch;
+}
+
+INLINE float *previous_of(const Denoiser *d, const Chunk *c, int frame, int channel) {
+    return c->previous + (frame * d->channels + channel) * 2 * LOW_BINS;
+}
+
+// Where a frame starts in `signal`, which has `step` values a frame.
+INLINE float *place_of(const Chunk *c, Rows signal, int frame, int channel, int step) {
+    return signal.data + frame % c->rows * signal.row_stride + channel * signal.channel_stride + frame / c->rows * step;
+}

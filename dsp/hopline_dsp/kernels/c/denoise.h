@@ -1,0 +1,100 @@
+// The whole hop of `denoise` and `isolate`: as denoise/neural.py, denoise/steady.py and the attenuation limit.
+#pragma once
+
+#include "network.h"
+#include "spectrum.h"
+
+// Above 8 kHz: the network's one `gain`, less whatever a bin never falls below.
+static void top_gains(const Denoiser *d, Chunk *c, int frame, float gain, float *gains) {
+    float *smoothed = state_of(c, frame) + d->at.top, *floors = smoothed + d->top_bins;
+    mean_power(d, c, frame, BINS, d->top_bins, gains);
+    const float tiny = d->TINY, smoothing = d->SMOOTHING, rise = d->RISE, deepest = d->DEEPEST, margin = d->MARGIN;
+    VECTORISE for (int k = 0; k < d->top_bins; k++) {
+        float power = gains[k] + tiny, mean = smoothing * smoothed[k] + (1 - smoothing) * power;
+        float risen = floors[k] > 0 ? floors[k] * rise : mean;  // a new stream has no floor
+        float least = MIN(risen, mean), floor = MAX(least, mean * deepest), left = 1 - margin * floor / power;
+        smoothed[k] = mean, floors[k] = floor;
+        gains[k] = gain * MAX(left, 0.0f);
+    }
+}
+
+static void filter(const Denoiser *d, Chunk *c, int frame, const Estimate *e) {
+    float *gains = c->gains;
+    copy(gains, e->low[0], LOW_BINS);
+    dense(&d->bands_to_bins, NULL, 1, e->high_gains, 0, gains + LOW_BINS, false);
+    if (d->top_bins) top_gains(d, c, frame, gains[BINS], gains + BINS);
+
+    // A key's tone and the attenuation limit both let some of the input through.
+    const float *state = state_of(c, frame), (*taps)[LOW_BINS] = e->low + 1;
+    float untouched = MIN(MAX(e->key_tone / 2 + 1, 0.0f), state[d->at.keep_key_tones]), limit = state[d->at.dry];
+    float wet = (1 - untouched) * (1 - limit), dry = untouched * (1 - limit) + limit;
+
+    for (int channel = 0; channel < d->channels; channel++) {
+        float *re = spectrum_of(d, c, frame, channel), *im = re + c->pitch;
+        const float *before_re = previous_of(d, c, frame, channel), *before_im = before_re + LOW_BINS;
+        float near_re[LOW_BINS + 2], near_im[LOW_BINS + 2];  // bin k is at k + 1
+        near_re[0] = near_im[0] = 0;
+        copy(near_re + 1, re, LOW_BINS + 1);
+        copy(near_im + 1, im, LOW_BINS + 1);
+        VECTORISE for (int k = 0; k <= d->transform.hop; k++) {
+            float gain = wet * gains[k] + dry;
+            re[k] *= gain, im[k] *= gain;
+        }
+        VECTORISE for (int k = 0; k < LOW_BINS; k++) {
+            float gain = wet * gains[k];
+            re[k] += gain * (taps[0][k] * before_re[k] - taps[1][k] * before_im[k] + taps[2][k] * near_re[k] -
+                             taps[3][k] * near_im[k] + taps[4][k] * near_re[k + 2] - taps[5][k] * near_im[k + 2]);
+            im[k] += gain * (taps[0][k] * before_im[k] + taps[1][k] * before_re[k] + taps[2][k] * near_im[k] +
+                             taps[3][k] * near_re[k] + taps[4][k] * near_im[k + 2] + taps[5][k] * near_re[k + 2]);
+        }
+    }
+}
+
+static void reserve_buffers(const Denoiser *d, Chunk *c, size_t count) {
+    const Network *n = &d->network;
+    c->pitch = whole_panels(BINS + d->top_bins);
+    c->spectra = reserve(c, count * d->channels * 2 * c->pitch);
+    c->previous = reserve(c, count * d->channels * 2 * LOW_BINS);
+    c->described = reserve(c, count * n->encode.depth);
+    c->per_bin = reserve(c, count * n->refine.inputs * LOW_BINS);
+    c->encoded = reserve(c, count * n->encode.columns);
+    c->gates = reserve(c, count * n->lower.input.columns);
+    c->hidden = reserve(c, count * n->encode.columns);
+    c->noticed = reserve(c, count * n->notice.columns);
+    c->compared = reserve(c, count * n->remind.depth);
+    c->decoded = reserve(c, count * n->decode.columns);
+    c->refined = reserve(c, n->refine.outputs * LOW_BINS);
+    c->gains = reserve(c, MAX(c->pitch, LOW_BINS + d->bands_to_bins.columns));
+    for (int i = 0; i < 2; i++) c->points[i] = reserve(c, (d->transform.size + 1) * 2 * LANES);
+}
+
+INLINE Rows starting_at(Rows signal, int row, ptrdiff_t offset) {
+    signal.data += row * signal.row_stride + offset;
+    return signal;
+}
+
+static bool denoise(const Denoiser *d, int rows, ptrdiff_t frames, Rows input, Rows state, Rows output, Rows speech) {
+    // Rows come before frames, since only rows share the reading of the recurrent weights.
+    int most_rows = MIN(rows, MAX(CHUNK / frames, TALLEST)), most_frames = MIN(frames, CHUNK / most_rows);
+    int hop = d->transform.hop;
+    Chunk c = {0};
+    reserve_buffers(d, &c, most_rows * most_frames);
+    for (int row = 0; row < rows && !c.out_of_memory; row += most_rows)
+        for (ptrdiff_t first = 0; first < frames; first += most_frames) {
+            c.rows = MIN(most_rows, rows - row);
+            c.count = c.rows * MIN(most_frames, frames - first);
+            c.input = starting_at(input, row, first * hop), c.output = starting_at(output, row, first * hop);
+            c.state = starting_at(state, row, 0), c.speech = starting_at(speech, row, first);
+            analyse(d, &c);
+            run_trunk(d, &c);
+            for (int frame = 0; frame < c.count; frame++) {
+                Estimate estimate;
+                estimate_frame(&d->network, &c, frame, &estimate);
+                *place_of(&c, c.speech, frame, 0, 1) = estimate.speech;
+                filter(d, &c, frame, &estimate);
+            }
+            synthesise(d, &c);
+        }
+    release(&c);
+    return !c.out_of_memory;
+}

@@ -1,0 +1,100 @@
+// Reads each stage from the dictionary that its Python side makes, and checks that the sizes fit together.
+#pragma once
+
+#include "boundary.h"
+
+#define READ_NUMBER(name) d->name = read_number(r, #name);
+#define READ_RAMP(name) d->name = read_ramp(r, #name);
+#define READ_START(name) d->at_start.name = read_number(r, #name);
+
+static BinLayer read_bin_layer(Reader *r, const char *name, int outputs, int inputs) {
+    Py_ssize_t shape[] = {outputs, inputs};
+    const float *weights = read_floats(r, name, 2, shape);
+    return (BinLayer){weights, shape[0], shape[1]};
+}
+
+static Lstm read_lstm(Reader *r, const char *input, const char *hidden, const char *bias, int width) {
+    Lstm lstm = {.input = read_matrix(r, input, width, 4 * width)};
+    lstm.hidden = read_matrix(r, hidden, width, 4 * width);
+    lstm.bias = read_vector(r, bias, lstm.input.columns);
+    return lstm;
+}
+
+static void read_network(Reader *r, Network *n) {
+    n->width = read_size(r, "width", 1, LARGEST_SIZE);
+    n->noticed = read_size(r, "noticed", 1, LARGEST_SIZE);
+    n->rates = read_size(r, "rates", 1, LARGEST_SIZE);
+    n->recall_rates = read_vector(r, "recall_rates", n->rates);
+
+    n->local = read_bin_layer(r, "local", ANY, 3 * PLANES + 1);
+    n->summary = read_bin_layer(r, "summary", ANY, n->local.outputs);
+    n->refine = read_bin_layer(r, "refine", ANY, ANY);
+    n->head = read_bin_layer(r, "head", 1 + TAPS, n->refine.outputs);
+    n->contexts = n->refine.inputs - n->local.outputs - 1;
+    require(n->contexts > 0, "refine", "reads no context");
+
+    n->encode = read_matrix(r, "encode", 2 * BANDS + n->summary.outputs * LOW_BINS + TRENDS, n->width);
+    n->lower = read_lstm(r, "lower_input", "lower_hidden", "lower_bias", n->width);
+    n->notice = read_matrix(r, "notice", n->width, n->noticed);
+    n->remind = read_matrix(r, "remind", n->rates * (n->noticed + 1), n->width);
+    n->upper = read_lstm(r, "upper_input", "upper_hidden", "upper_bias", n->width);
+    n->decode = read_matrix(r, "decode", n->width, n->contexts * LOW_BINS + HIGH_BANDS + VERDICTS);
+    n->encode_bias = read_vector(r, "encode_bias", n->encode.columns);
+    n->notice_bias = read_vector(r, "notice_bias", n->notice.columns);
+    n->decode_bias = read_vector(r, "decode_bias", n->decode.columns);
+}
+
+static void read_transform(Reader *r, Transform *t) {
+    t->hop = read_size(r, "hop", LOW_BINS, LARGEST_SIZE);
+    t->size = read_size(r, "size", t->hop, LARGEST_SIZE);
+    t->window = read_vector(r, "window", 2 * t->hop);
+    t->turns = read_complex(r, "turns", t->hop + 1);
+    t->roots = read_complex(r, "roots", t->size);
+    if (t->size > t->hop) {
+        t->chirp = read_complex(r, "chirp", t->hop);
+        t->chirp_spectrum = read_complex(r, "chirp_spectrum", t->size);
+    }
+}
+
+static int allot(int *used, int size) { return (*used += size) - size; }
+
+// This and the next return the floats in a row of state.
+static int read_denoiser(Reader *r, void *stage) {
+    Denoiser *d = stage;
+    read_network(r, &d->network);
+    read_transform(r, &d->transform);
+    d->channels = read_size(r, "channels", 1, 64);
+    d->top_bins = d->transform.hop < BINS ? 0 : d->transform.hop + 1 - BINS;
+    d->bins_to_power = read_vector(r, "bins_to_power", BINS);
+    d->bins_to_bands = read_matrix(r, "bins_to_bands", HIGH_BINS, HIGH_BANDS);
+    d->bands_to_bins = read_matrix(r, "bands_to_bins", HIGH_BANDS, HIGH_BINS + 1);
+    DENOISE_CONSTANTS(READ_NUMBER)
+
+    Offsets *at = &d->at;
+    at->dry = allot(&at->size, 1);
+    at->keep_key_tones = allot(&at->size, 1);
+    at->overlap = allot(&at->size, d->channels * d->transform.hop);
+    at->sums = allot(&at->size, BANDS + 2);
+    at->long_sums = allot(&at->size, 2);
+    at->level = allot(&at->size, LOW_BINS);
+    at->low_bins = allot(&at->size, d->channels * 2 * LOW_BINS);
+    at->lower = allot(&at->size, 2 * d->network.width);
+    at->upper = allot(&at->size, 2 * d->network.width);
+    at->caller = allot(&at->size, d->network.remind.depth);
+    at->top = allot(&at->size, 2 * d->top_bins);
+    return at->size;
+}
+
+static int read_leveller(Reader *r, void *stage) {
+    Leveller *d = stage;
+    d->hop = read_size(r, "hop", 1, LARGEST_SIZE);
+    d->pitch_window = read_size(r, "PITCH_WINDOW", 1, MOST_CELLS / 2);
+    d->longest_lag = read_size(r, "LONGEST_LAG", 1, MOST_CELLS / 2);
+    d->shortest_lag = read_size(r, "SHORTEST_LAG", 1, d->longest_lag);
+    d->cells = d->pitch_window + d->longest_lag + 2;
+    d->cells_per_hop = read_size(r, "CELLS_PER_HOP", 1, d->hop < d->cells ? d->hop : d->cells);
+    LEVEL_CONSTANTS(READ_NUMBER)
+    LEVEL_RAMPS(READ_RAMP)
+    LEVEL_STATE(READ_START)
+    return sizeof(LevelRow) / sizeof(float) + d->hop + d->cells;
+}

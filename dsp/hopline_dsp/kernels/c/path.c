@@ -1,0 +1,8 @@
+// Compiled once for each instruction set, with NAME and LANES given by build.py.
+#include "denoise.h"
+#include "level.h"
+
+#define DEFINE_PATH(name) const Path name##_path = {#name, LANES, denoise, level};
+#define EXPANDED(macro, argument) macro(argument)
+
+EXPANDED(DEFINE_PATH, NAME)

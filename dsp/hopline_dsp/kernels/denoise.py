@@ -1,0 +1,106 @@
+"""The compiled twin of everything in `denoise` and `isolate` between the padding and its removal."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopline_dsp.arrays import Floats
+from hopline_dsp.denoise import features, recall, steady
+from hopline_dsp.denoise.network import Network
+from hopline_dsp.denoise.neural import NeuralSuppressor
+from hopline_dsp.kernels.paths import native
+from hopline_dsp.stages import SPEECH, Block, State, Windowed, hand_out
+
+_PANEL = 32
+_CACHE_LINE = 64
+_LARGEST_RADIX = 31  # a transform's cost grows with its prime factors, and past this a chirp is cheaper
+
+# The start of a row's state. c/descriptions.h lays out the rest.
+_DRY, _KEEP_KEY_TONES, _OVERLAP = range(3)
+
+# Plans of every rate share one copy of the weights.
+_packed: WeakKeyDictionary[Network, dict[str, dict[str, Any]]] = WeakKeyDictionary()
+
+
+class CompiledDenoiser(Windowed):
+    """`DftConv`, `NeuralSuppressor` within `AttenuationLimit`, and `DftConvTranspose`, at half overlap."""
+
+    def __init__(self, network: Network, window: Floats, channels: int, path: str) -> None:
+        hop = len(window) // 2
+        super().__init__(2 * hop, hop)
+        self.period, self.channels = (hop, hop), channels
+        by_path = _packed.setdefault(network, {})
+        if path not in by_path:
+            by_path[path] = _describe_network(network, lanes=native.paths()[path])
+        description = vars(features) | vars(steady) | by_path[path] | _describe_transform(window)
+        self._denoiser, self._state_size = native.prepare_denoiser(path, description | {"channels": channels})
+
+    def start(self, rows: int, params: Any) -> State:
+        state = {"memory": np.zeros((rows, self._state_size), np.float32)}
+        self.update(state, params)
+        return state
+
+    def update(self, state: State, params: Any) -> None:
+        state["memory"][:, _DRY] = 10 ** (-params.attenuation_limit_db / 20)
+        state["memory"][:, _KEEP_KEY_TONES] = params.keep_key_tones
+
+    def apply(self, x: Block, state: State) -> Block:
+        rows, channels, samples = x.shape
+        y = np.empty((rows, channels, samples - self.stride), np.float32)
+        speech = np.empty((rows, samples // self.stride - 1), np.float32)
+        native.denoise(self._denoiser, np.ascontiguousarray(x, np.float32), state["memory"], y, speech)
+        hand_out(state, SPEECH, speech)
+        return y
+
+    def end(self, state: State) -> Block:
+        overlap: Block = state["memory"][:, _OVERLAP : _OVERLAP + self.channels * self.stride]
+        return overlap.reshape(-1, self.channels, self.stride)
+
+
+def _describe_network(network: Network, lanes: int) -> dict[str, Any]:
+    matrices = {name: getattr(network, name) for name in ("encode", "notice", "remind", "decode")}
+    biases = {name: getattr(network, name) for name in ("encode_bias", "notice_bias", "decode_bias")}
+    for name, lstm in (("lower", network.lower), ("upper", network.upper)):
+        # Their gates are scaled for tanh. Doubled, they suit a sigmoid.
+        matrices |= {f"{name}_input": 2 * lstm.input_weight.T, f"{name}_hidden": 2 * lstm.hidden_weight.T}
+        biases[f"{name}_bias"] = 2 * lstm.bias
+    matrices["bins_to_bands"] = features.BINS_TO_BANDS
+    matrices["bands_to_bins"] = NeuralSuppressor(network, features.BINS + 1, 1).bands_to_bins  # one bin for the top
+    return {
+        **{name: _panels(matrix, lanes) for name, matrix in matrices.items()},
+        **{name: np.pad(bias, (0, -len(bias) % _PANEL)) for name, bias in biases.items()},
+        **{name: np.ascontiguousarray(getattr(network, name)) for name in ("local", "summary", "refine", "head")},
+        **{"width": network.lower.width, "noticed": len(network.notice_bias), "rates": len(recall.RATES)},
+        **{"recall_rates": recall.RATES, "bins_to_power": features.BINS_TO_POWER},
+    }
+
+
+def _panels(matrix: Floats, lanes: int) -> NDArray[Any]:
+    """[inputs, outputs] as [panels, inputs, _PANEL], in bfloat16 if that changes no value."""
+    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % _PANEL)))
+    panels: NDArray[Any] = padded.reshape(len(matrix), -1, _PANEL).swapaxes(0, 1)
+    bits = np.ascontiguousarray(panels).view(np.uint32)
+    if not (bits & 0xFFFF).any():
+        panels = (bits >> 16).astype(np.uint16).reshape(-1, 2, lanes).swapaxes(1, 2).reshape(panels.shape)
+    room = np.empty(panels.nbytes + _CACHE_LINE, np.uint8)
+    aligned = np.ndarray(panels.shape, panels.dtype, room, offset=-room.ctypes.data % _CACHE_LINE)
+    aligned[:] = panels
+    return aligned
+
+
+def _describe_transform(window: Floats) -> dict[str, Any]:
+    hop = size = rest = len(window) // 2
+    for factor in range(2, _LARGEST_RADIX + 1):
+        while rest % factor == 0:
+            rest //= factor
+    tables = {"turns": -1j * np.exp(-1j * np.pi * np.arange(hop + 1) / hop)}
+    if rest > 1:
+        size = 1 << (2 * hop).bit_length()
+        tables["chirp"] = chirp = np.exp(-1j * np.pi * np.arange(hop) ** 2 / hop)
+        both_ways = np.concatenate([chirp, np.zeros(size - 2 * hop + 1), chirp[:0:-1]])
+        tables["chirp_spectrum"] = np.fft.fft(both_ways.conj(), norm="forward")
+    tables["roots"] = np.exp(-2j * np.pi * np.arange(size) / size)
+    pairs = {name: np.stack([table.real, table.imag], axis=1, dtype=np.float32) for name, table in tables.items()}
+    return pairs | {"hop": hop, "size": size, "window": window}

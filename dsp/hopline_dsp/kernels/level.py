@@ -1,0 +1,31 @@
+"""The compiled twin of the automatic gain control."""
+
+from typing import Any
+
+import numpy as np
+
+from hopline_dsp.kernels.paths import native
+from hopline_dsp.stages import Block, Stage, State, leveller
+
+
+class CompiledLeveller(Stage):
+    """`Leveller`, with its constants and its starting values."""
+
+    def __init__(self, hop: int, path: str) -> None:
+        self.hop = hop
+        description = vars(leveller) | leveller._AT_START | {"hop": hop}
+        self._leveller, self._state_size = native.prepare_leveller(path, description)
+
+    def start(self, rows: int, params: Any) -> State:
+        state = {"memory": np.zeros((rows, self._state_size), np.float32), "phase": 0}
+        self.update(state, params)
+        return state
+
+    def update(self, state: State, params: Any) -> None:
+        state["memory"][:, :2] = params.target_dbfs, params.max_gain_db  # c/kernels.h lays out the rest
+
+    def step(self, x: Block, state: State) -> Block:
+        y = np.empty(x.shape, np.float32)
+        native.level(self._leveller, np.ascontiguousarray(x, np.float32), state["memory"], y, state["phase"])
+        state["phase"] = (state["phase"] + x.shape[2]) % self.hop
+        return y
