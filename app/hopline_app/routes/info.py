@@ -10,7 +10,7 @@ from hopline_app.core import metrics
 from hopline_app.core.errors import ServiceError
 from hopline_app.routes.access import BEARER_KEY
 from hopline_client.messages import Problem
-from hopline_dsp.stages import SPEECH
+from hopline_dsp.catalogue import describe
 
 router = APIRouter()
 
@@ -33,15 +33,7 @@ class Status(BaseModel):
 )
 async def pipelines(request: Request) -> list[PipelineInfo]:
     """List each pipeline with the JSON schema of its parameters."""
-    return [
-        PipelineInfo(
-            name=name,
-            description=pipeline.description,
-            params=pipeline.params_type.model_json_schema(),
-            events=[SPEECH] if SPEECH in pipeline.side_outputs else [],
-        )
-        for name, pipeline in request.state.service.pipelines.items()
-    ]
+    return [PipelineInfo(**each) for each in describe(request.state.service.pipelines)]
 
 
 @router.get("/healthz")

@@ -1,40 +1,61 @@
-"""The uvicorn subclass, fed literal frames through a transport that only keeps what it is given."""
+"""The uvicorn subclasses, fed literal bytes through a transport that only keeps what it is given."""
 
 import asyncio
 from collections import Counter
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
 import uvicorn
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from starlette.requests import Request
+from starlette.responses import Response
 from uvicorn.server import ServerState
 from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
+from hopline_app.serving.http import HttpProtocol
 from hopline_app.serving.websocket import WebSocketProtocol
 from hopline_app.transports.short_cut import short_cut_of
 from tests.support.sockets import frame, pieces
 
 
-class Connection:
-    """An application that notes each message, and the turn of the loop in which it came."""
+class Wire:
+    """Gives a protocol its reads, one a turn of the loop and none while it has paused them."""
 
-    def __init__(self, takes_short_cut):
-        self.takes_short_cut, self.messages, self.turns, self.turn = takes_short_cut, [], Counter(), 0
-        self.is_paused = False
+    def __init__(self, protocol, app):
+        self.turn, self.is_paused = 0, False
+        address = Mock(getsockname=lambda: "", getpeername=lambda: "")
         self.transport = Mock(
             **{"is_closing.return_value": False, "get_write_buffer_size.return_value": 0},
-            get_extra_info=lambda name: (
-                Mock(getsockname=lambda: "", getpeername=lambda: "") if name == "socket" else None
-            ),
+            get_extra_info=lambda name: address if name == "socket" else None,
             pause_reading=lambda: setattr(self, "is_paused", True),
             resume_reading=lambda: setattr(self, "is_paused", False),
         )
-        config = uvicorn.Config(self.app, interface="asgi3", log_config=None, ws_ping_interval=None)
-        self.protocol = WebSocketProtocol(config, ServerState(), {})
+        config = uvicorn.Config(app, interface="asgi3", log_config=None, ws_ping_interval=None, access_log=False)
+        self.protocol = protocol(config=config, server_state=ServerState(), app_state={})
         self.protocol.connection_made(self.transport)
+
+    async def read(self, reads):
+        for data in reads:
+            self.protocol.data_received(data)
+            await self.next_turn()
+            while self.is_paused:
+                await self.next_turn()
+
+    async def next_turn(self):
+        self.turn += 1
+        await asyncio.sleep(0)
+
+
+class Connection(Wire):
+    """With an application that notes each message, and the turn of the loop in which it came."""
+
+    def __init__(self, takes_short_cut):
+        super().__init__(WebSocketProtocol, self.app)
+        self.takes_short_cut, self.messages, self.turns = takes_short_cut, [], Counter()
 
     async def app(self, scope, receive, send):
         await receive()
@@ -48,22 +69,12 @@ class Connection:
         self.turns[self.turn] += 1
         return True
 
-    async def read(self, reads):
-        for data in [ClientProtocol(parse_uri("ws://x")).connect().serialize(), *reads, frame("last")]:
-            self.protocol.data_received(data)
-            await self.next_turn()
-            while self.is_paused:
-                await self.next_turn()
-        assert self.messages.pop() == "last"
-
-    async def next_turn(self):
-        self.turn += 1
-        await asyncio.sleep(0)
-
 
 def received(reads, takes_short_cut=lambda message: True):
     async def run():
-        await (connection := Connection(takes_short_cut)).read(reads)
+        connection = Connection(takes_short_cut)
+        await connection.read([ClientProtocol(parse_uri("ws://x")).connect().serialize(), *reads, frame("last")])
+        assert connection.messages.pop() == "last"
         return connection
 
     return asyncio.run(run())
@@ -110,3 +121,30 @@ def test_what_is_sent_at_once_is_framed_as_the_library_frames_it(message):
     connection = received([])
     assert connection.protocol.send_now(message)
     connection.transport.write.assert_called_with(frame(message, mask=False))
+
+
+@pytest.mark.parametrize(
+    ("flood", "bodies"),
+    [
+        (b"GET / HTTP/1.1\r\nHost: x\r\n\r\n" * 3000, [b""] * 3000),
+        (
+            b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" + b"1\r\nx\r\n" * 40000 + b"0\r\n\r\n",
+            [b"x" * 40000],
+        ),
+    ],
+    ids=["pipelined requests", "one-byte chunks"],
+)
+async def test_a_flood_over_http_is_parsed_over_many_turns_and_none_of_it_is_lost(flood, bodies):
+    async def app(scope, receive, send):
+        taken.append(await Request(scope, receive).body())
+        await Response()(scope, receive, send)
+
+    taken, wire = [], Wire(partial(HttpProtocol, 60), app)
+    wire.protocol.data_received(flood)
+    assert wire.is_paused
+    assert len(wire.protocol.pipeline) < 200
+    await wire.read([b""])
+    while len(taken) < len(bodies):
+        await wire.next_turn()
+    assert taken == bodies
+    assert wire.turn > 3
