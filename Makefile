@@ -1,8 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BUILD_FILES := pyproject.toml hatch_build.py $(wildcard dsp/hopline_dsp/kernels/c/*)
 
-.PHONY: demo serve test lint test-parity test-browser test-agents test-deploy bench train
+# The reference vectors and recordings, if they lie beside the checkout.
+export HOPLINE_TEST_DATA ?= $(patsubst %/eval,%,$(realpath ../shared/eval))
+
+.PHONY: demo serve test lint test-parity test-browser test-agents test-telephony test-deploy bench train
 
 demo: $(VENV)/has-hopline
 	@$(BIN)/python app/demo.py
@@ -31,24 +35,31 @@ test-agents:
 	$(MAKE) VENV=$(VENV)-agents $(VENV)-agents/has-test-agents
 	$(VENV)-agents/bin/python -m pytest tests/agents
 
+# Pipecat, Twilio's and Deepgram's libraries, and an Asterisk in a chroot, which needs root and debootstrap.
+test-telephony:
+	$(MAKE) VENV=$(VENV)-agents $(VENV)-agents/has-test-telephony
+	$(VENV)-agents/bin/python -m pytest tests/telephony
+
 test-deploy: $(VENV)/has-test-deploy
 	$(BIN)/python -m pytest tests/deploy
 
 bench: $(VENV)/has-dev $(VENV)/has-peers
 	$(BIN)/python -m tests.benchmarks.speed
 	$(BIN)/python -m tests.benchmarks.capacity
+	$(BIN)/python -m tests.benchmarks.relay_capacity
 
 train: $(VENV)/has-train
-	$(BIN)/python -m training.train --speech "$(SPEECH)" --noise "$(NOISE)" $(if $(ROOMS),--rooms "$(ROOMS)") $(OPTIONS)
+	$(BIN)/python -m training.train --pipeline $(or $(PIPELINE),denoise) --speech "$(SPEECH)" --noise "$(NOISE)" \
+		$(if $(ROOMS),--rooms "$(ROOMS)") $(OPTIONS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-hopline: pyproject.toml | $(BIN)/pip
+$(VENV)/has-hopline: $(BUILD_FILES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
 # Any extra of pyproject.toml.
-$(VENV)/has-%: pyproject.toml | $(BIN)/pip
+$(VENV)/has-%: $(BUILD_FILES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@

@@ -15,6 +15,23 @@ settings.register_profile("hopline", derandomize=True, deadline=None, database=N
 settings.load_profile("hopline")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped((yield))
+
+
+def _failed_if_skipped(report):
+    """In CI a skip means that something was not installed, and so not tested."""
+    if report.skipped and os.environ.get("HOPLINE_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"HOPLINE_TEST_NO_SKIPS is set, but this skipped: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def test_data() -> Path:
     """The folder of reference vectors and recordings that are not part of the repository."""
