@@ -1,75 +1,72 @@
 """Scenes served a few seconds at a time, so that the network's state is carried further than its gradients."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy import fft
+from torch import Tensor
+from torch.nn import functional
 
-from hopline_dsp.arrays import Floats, Spectrum
-from hopline_dsp.denoise import features
 from hopline_dsp.stages import sine_window
-from training.corpus import RATE, Corpus
-from training.scenes import SceneMaker
+from training.banks import Sounds
+from training.recipes import Recipe
+from training.scenes import HOP, SceneMaker
+from training.script import FRAME_RATE
 
-HOP = RATE // 100
-WINDOW = sine_window(2 * HOP)
-FRAMES = 200
-CHUNKS_PER_SCENE = 4
-# The share of scenes that follow the last one with no reset, as on a long call.
-RUN_ON = 0.25
+# The share of scenes that follow the last one with no reset. One row in eight is a call that goes on for many minutes.
+_RUN_ON, _RUN_ON_IN_LONG_CALLS = 0.12, 0.97
 
 
-@dataclass(frozen=True)
-class Batch:
-    planes: torch.Tensor  # [PLANES, rows, frames, BANDS]
-    spectrum: torch.Tensor  # [rows, frames, BINS]
-    previous: torch.Tensor  # [rows, frames, LOW_BINS]
-    speech: torch.Tensor  # [rows, (frames - 1) * HOP]: the samples that two frames cover
-    continues: torch.Tensor  # [rows]: 0 where a stream starts
+class Batch(NamedTuple):
+    noisy: Tensor  # [rows, frames, BINS]
+    kept: Tensor
+    level: Tensor  # [rows, frames], as in `Scenes`
+    speech: Tensor
+    key_tone: Tensor
 
 
-def analyse(audio: Floats, rate: int = RATE) -> Spectrum:
-    """The spectrum [frames, BINS] of 16 kHz audio, with only the bins that a stream at `rate` would have."""
-    frames = np.lib.stride_tricks.sliding_window_view(audio, 2 * HOP)[::HOP]
-    spectrum: Spectrum = fft.rfft(frames * WINDOW, norm="forward")
-    spectrum[:, rate // 100 + 1 :] = 0
-    return spectrum
+class Transform:
+    """The pipeline's short-time transform at 16 kHz."""
+
+    def __init__(self) -> None:
+        self.window = torch.as_tensor(sine_window(2 * HOP))
+
+    def analyse(self, audio: Tensor) -> Tensor:
+        """A frame [rows, frames, BINS] for each hop of `audio`, which ends with that hop."""
+        frames = functional.pad(audio[None], (HOP, 0), "reflect")[0].unfold(1, 2 * HOP, HOP)
+        return torch.fft.rfft(frames * self.window, norm="forward")
+
+    def synthesise(self, spectrum: Tensor) -> Tensor:
+        """The samples that two frames of `spectrum` cover."""
+        early, late = (torch.fft.irfft(spectrum, norm="forward") * self.window).chunk(2, dim=-1)
+        return (late[:, :-1] + early[:, 1:]).flatten(1)
 
 
 class Batches:
-    def __init__(self, corpus: Corpus, rows: int, rng: np.random.Generator) -> None:
-        self.rng, self.rows = rng, rows
-        self.maker = SceneMaker(corpus, CHUNKS_PER_SCENE * FRAMES * HOP, rng)
-        self.state = features.start(rows, channels=1)
-        # Rows are staggered, so every batch has streams of every age.
-        self.chunks = [self._scene()[row % CHUNKS_PER_SCENE :] for row in range(rows)]
+    """The rows are as many groups as a scene has chunks. Each step one group starts anew, so all ages are present."""
 
-    def _scene(self) -> list[tuple[Spectrum, Floats]]:
-        noisy, speech, rate = self.maker.make()
-        spectrum = analyse(np.pad(noisy, (HOP, 0), "reflect"), rate)
-        chunks = speech.reshape(CHUNKS_PER_SCENE, -1)[:, :-HOP]
-        return list(zip(np.split(spectrum, CHUNKS_PER_SCENE), chunks, strict=True))
+    def __init__(self, sounds: Sounds, recipe: Recipe) -> None:
+        self.maker = SceneMaker(sounds, recipe, recipe.scenes, recipe.chunks * recipe.frames)
+        self.transform, self.chunks = Transform(), recipe.chunks
+        self.rows = recipe.chunks * recipe.scenes
+        self.scenes = [torch.stack(part) for part in zip(*(self._make() for _ in range(self.chunks)), strict=True)]
+        self.newest = torch.zeros(1, dtype=torch.long)
+        self.run_on = torch.where(torch.arange(self.rows) % 8 == 7, _RUN_ON_IN_LONG_CALLS, _RUN_ON)
 
-    def next(self) -> Batch:
-        continues = np.ones(self.rows, np.float32)
-        for row, chunks in enumerate(self.chunks):
-            if not chunks:
-                chunks += self._scene()
-                continues[row] = self.rng.random() < RUN_ON
-                # Scenes all have their talker at one level; a new one must be able to arrive louder or softer.
-                shift = self.rng.normal(0, 2)
-                self.state["sums"][row, : features.BANDS] += shift * self.state["sums"][row, -1]
-                self.state["sums"][row, features.BANDS] *= np.exp(shift)
-        self.state = {name: array.copy() for name, array in self.state.items()}
-        for array in self.state.values():
-            array[continues == 0] = 0
-        spectrum, speech = (np.stack(part) for part in zip(*(chunks.pop(0) for chunks in self.chunks), strict=True))
-        planes, previous = features.extract(spectrum[:, None], self.state)
-        return Batch(
-            torch.from_numpy(planes),
-            torch.from_numpy(spectrum),
-            torch.from_numpy(previous[:, 0]),
-            torch.from_numpy(speech),
-            torch.from_numpy(continues),
-        )
+    def _make(self) -> list[Tensor]:
+        """Each part of a `Batch`, as [scenes, chunks, frames, ...]."""
+        noisy, kept, rate, *tracks = self.maker.make()
+        # A stream at a lower rate has no bins above its own.
+        has_bin = torch.arange(HOP + 1) <= rate[:, :, None] // FRAME_RATE
+        spectra = [self.transform.analyse(audio) * has_bin for audio in (noisy, kept)]
+        return [part.unflatten(1, (self.chunks, -1)) for part in (*spectra, *tracks)]
+
+    def next(self) -> tuple[Batch, Tensor]:
+        """The next chunk of every row, and whether each row goes on from its last."""
+        self.newest.add_(1).remainder_(self.chunks)
+        for held, made in zip(self.scenes, self._make(), strict=True):
+            held.index_copy_(0, self.newest, made[None])
+        groups = torch.arange(self.chunks)
+        ages = (self.newest - groups) % self.chunks
+        older = (ages > 0)[:, None].expand(-1, self.rows // self.chunks).flatten()
+        batch = Batch(*(held[groups, :, ages].flatten(0, 1) for held in self.scenes))
+        return batch, older | (torch.rand(self.rows) < self.run_on)

@@ -1,8 +1,11 @@
 """Folders of recordings, decoded once and split into a training part and a part set aside."""
 
+import argparse
 import hashlib
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,10 @@ from hopline_dsp.arrays import Floats
 RATE = 16000
 SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff"}
 SET_ASIDE_ONE_IN = 12
+LAUGHTER = "*laugh*"  # among the noises; a talker's laughter is speech
+EVALUATION_ROOMS = ("*arroyo*", "*ranch-house-bedroom*", "*ranch-house-open*", "*old-home-living*", "*craft-coffee*")
+# With those rooms go babble that may have been mixed in them, and a human voice among the noises.
+LEFT_OUT = (*EVALUATION_ROOMS, "babble-*", "*dude-miaowing*")
 
 
 @dataclass(frozen=True)
@@ -21,22 +28,50 @@ class Corpus:
     speech: list[Floats]
     noise: list[Floats]
     rooms: list[Floats]
+    laughter: list[Floats]
+
+
+def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--speech", type=Path, required=True, help="folder of clean speech, ideally a file a speaker")
+    parser.add_argument("--noise", type=Path, required=True, help="folder of noise")
+    parser.add_argument("--rooms", type=Path, help="folder of room impulse responses")
+    parser.add_argument("--cache", type=Path, default=Path("runs/cache"), help="folder for decoded audio (%(default)s)")
 
 
 def load_corpus(speech: Path, noise: Path, rooms: Path | None, cache: Path) -> tuple[Corpus, Corpus]:
     """Return the training and the set-aside corpus. Whole files go to one or the other, chosen by name."""
-    parts = [_split(folder, cache) if folder else ([], []) for folder in (speech, noise, rooms)]
+    noises = _paths(noise)
+    laughter = [path for path in noises if path.match(LAUGHTER)]
+    parts = [
+        _split(speech, _decode_all(_paths(speech), cache)),
+        _split(noise, _decode_all([path for path in noises if path not in laughter], cache)),
+        _split(rooms, _decode_all(_paths(rooms), cache)) if rooms else ([], []),
+        (_decode_all(laughter, cache), []),
+    ]
     return Corpus(*(kept for kept, _ in parts)), Corpus(*(aside for _, aside in parts))
 
 
-def _split(folder: Path, cache: Path) -> tuple[list[Floats], list[Floats]]:
+def cut(recording: Floats, samples: int, rng: np.random.Generator) -> Floats:
+    """A random excerpt, which wraps round at the recording's end."""
+    return np.take(recording, np.arange(samples) + rng.integers(len(recording)), mode="wrap")
+
+
+def _paths(folder: Path) -> list[Path]:
     paths = [path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES]
-    paths.sort(key=lambda path: (zlib.crc32(path.name.encode()), path))
-    recordings = [audio for path in paths if (audio := _decode(path, cache)).any()]
+    wanted = [path for path in paths if not any(map(path.match, LEFT_OUT))]
+    return sorted(wanted, key=lambda path: (zlib.crc32(path.name.encode()), path))
+
+
+def _split(folder: Path, recordings: list[Floats]) -> tuple[list[Floats], list[Floats]]:
     if len(recordings) < 2:
         raise SystemExit(f"{folder} has {len(recordings)} recordings with sound in them; training needs at least 2")
     aside = max(1, len(recordings) // SET_ASIDE_ONE_IN)
     return recordings[aside:], recordings[:aside]
+
+
+def _decode_all(paths: list[Path], cache: Path) -> list[Floats]:
+    with ThreadPoolExecutor() as threads:
+        return [audio for audio in threads.map(partial(_decode, cache=cache), paths) if audio.any()]
 
 
 def _decode(path: Path, cache: Path) -> Floats:
@@ -45,7 +80,7 @@ def _decode(path: Path, cache: Path) -> Floats:
     if not cached.exists():
         audio, rate = soundfile.read(path, dtype="float32", always_2d=True)
         cache.mkdir(parents=True, exist_ok=True)
-        np.save(partial := cached.with_suffix(".partial.npy"), soxr.resample(audio[:, 0], rate, RATE))
-        partial.replace(cached)
+        np.save(unfinished := cached.with_suffix(".partial.npy"), soxr.resample(audio[:, 0], rate, RATE))
+        unfinished.replace(cached)
     recording: Floats = np.load(cached, mmap_mode="r")
     return recording

@@ -9,18 +9,20 @@ from torch import Tensor, nn
 class Muon(torch.optim.Optimizer):
     """Momentum, orthogonalised (Jordan et al., 2024). PyTorch's own works in bfloat16, which most CPUs emulate."""
 
-    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(self, matrices: Iterable[Tensor], lr: Tensor, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for matrix in group["params"]:
-                momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
+                if not self.state[matrix]:
+                    self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+                momentum = self.state[matrix]["momentum"]
                 momentum.lerp_(matrix.grad, 0.07)
                 direction = _orthogonalise(matrix.grad.lerp(momentum, 0.93))
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(direction, alpha=group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
+                matrix.sub_(direction * (group["lr"] * 0.2 * max(matrix.shape) ** 0.5))
 
 
 def _orthogonalise(x: Tensor) -> Tensor:
@@ -33,11 +35,14 @@ def _orthogonalise(x: Tensor) -> Tensor:
     return x
 
 
-def make_optimisers(model: nn.Module, lr: float) -> list[torch.optim.Optimizer]:
+def make_optimisers(model: nn.Module, lr: Tensor) -> list[torch.optim.Optimizer]:
+    """Both follow `lr` as it is changed in place."""
+
     def is_large(parameter: Tensor) -> bool:
         return parameter.ndim == 2 and min(parameter.shape) >= 64
 
+    small = [p for p in model.parameters() if not is_large(p)]
     return [
         Muon([p for p in model.parameters() if is_large(p)], lr, weight_decay=0.05),
-        torch.optim.Adam([p for p in model.parameters() if not is_large(p)], lr, betas=(0.9, 0.98)),
+        torch.optim.Adam(small, lr, betas=(0.9, 0.98), capturable=lr.is_cuda),
     ]

@@ -1,12 +1,14 @@
-"""Other live denoisers, with their delay removed, to score and time beside ours."""
+"""Other live denoisers, with their delay removed, and a speech detector, to score and time beside ours."""
 
 import ctypes
 from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import soxr
+from numpy.typing import NDArray
 
 from hopline_dsp.arrays import Floats
 
@@ -53,6 +55,23 @@ def webrtc(audio: Floats, rate: int) -> Floats:
         return np.frombuffer(output, "<i2").astype(np.float32)
 
     return _in_frames(push, audio, rate, own_rate=16000, delay=96)
+
+
+def silero(audio: Floats, rate: int) -> NDArray[np.bool_]:
+    """The 10 ms frames in which Silero VAD, from `silero-vad`, finds speech more likely than not."""
+    import torch
+
+    samples = torch.from_numpy(soxr.resample(audio, rate, 16000))
+    chances = _silero_model().audio_forward(samples, 16000)[0].numpy()
+    frame_centres = np.arange(len(samples) // 160) * 160 + 80
+    return chances[frame_centres // 512] > 0.5
+
+
+@cache
+def _silero_model() -> Any:
+    from silero_vad import load_silero_vad
+
+    return load_silero_vad(onnx=True)
 
 
 def installed() -> dict[str, Denoise]:

@@ -1,184 +1,204 @@
-"""Random scenes of a talker in noise.
+"""Random scenes, mixed a batch at a time as their scripts say.
 
 A corpus has a sound of its own, above all its bandwidth, and a network will take that for the mark of speech and then
 erase real talkers. So speed, equalisation, bandwidth and room are all drawn at random, each applied in one long FFT.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy import fft
+import torch
+from torch import Tensor
+from torch.fft import irfft, rfft
+from torch.nn import functional
 
-from hopline_dsp.arrays import Floats, Spectrum
-from training.corpus import RATE, Corpus
+from training.banks import Chooser, Sounds
+from training.corpus import RATE
+from training.dice import Dice, from_db
+from training.recipes import Recipe
+from training.script import FRAME_RATE, Part, Script
 
+HOP = RATE // FRAME_RATE
 _CURVE_HZ = np.geomspace(20, RATE / 2, 14)
+_SPEECH_RANGE_DB = 27  # a frame counts as speech down to this far under its talker's level
+_SPEECH_HOLD = 6  # frames
+
+
+class Scenes(NamedTuple):
+    noisy: Tensor  # [rows, samples]
+    kept: Tensor  # [rows, samples]: what should come out
+    rate: Tensor  # [rows, 1]: the sample rate whose bandwidth they have
+    # For each frame, [rows, frames]:
+    level: Tensor  # the RMS that the kept talker has, or last had
+    speech: Tensor
+    key_tone: Tensor
 
 
 class SceneMaker:
-    def __init__(self, corpus: Corpus, samples: int, rng: np.random.Generator) -> None:
-        self.corpus, self.samples, self.rng = corpus, samples, rng
-        self.hz = fft.rfftfreq(samples, 1 / RATE).astype(np.float32)
-        position = np.interp(np.log(self.hz + 1), np.log(_CURVE_HZ), np.arange(len(_CURVE_HZ)))
-        self.curve_basis = np.maximum(0, 1 - abs(position - np.arange(len(_CURVE_HZ))[:, None])).astype(np.float32)
-        self.speech_odds = _odds(corpus.speech, 0.7)
-        self.noise_odds = _odds(corpus.noise, 0.5)
+    def __init__(self, sounds: Sounds, recipe: Recipe, rows: int, frames: int) -> None:
+        self.bank, self.rooms, self.recipe = sounds.bank, sounds.rooms, recipe
+        self.dice, self.frames, self.samples = Dice(rows), frames, frames * HOP
+        self.hz = torch.fft.rfftfreq(self.samples, 1 / RATE)
+        points = np.arange(len(_CURVE_HZ))
+        position = np.interp(np.log(self.hz.cpu().numpy() + 1), np.log(_CURVE_HZ), points)
+        self.curve_basis = torch.as_tensor(np.maximum(0, 1 - abs(position - points[:, None])), dtype=torch.float32)
 
-    def make(self) -> tuple[Floats, Floats, int]:
-        """Return the noisy scene, the speech in it, and the sample rate whose bandwidth they have."""
-        rng = self.rng
+        chooser = self.bank.chooser
+        self.callers = chooser({"speech": 0.925, "high voices": 0.05, "held vowels": 0.02, "laughter": 0.005})
+        self.outbursts = chooser({"speech": 0.2, "high voices": 0.35, "held vowels": 0.25, "laughter": 0.2})
+        self.others = chooser({"speech": 0.78, "programmes": 0.19, "high voices": 0.03})
+        self.noises = chooser({"noise": 0.79, "crowds": 0.1, "clicks": 0.07, "hum": 0.03, "beeps": 0.01})
+        self.faint_noises = chooser({"noise": 0.72, "crowds": 0.07, "clicks": 0.09, "hum": 0.11, "beeps": 0.01})
+        self.bangs, self.key_tones = chooser({"bangs": 1}), chooser({"key tones": 1})
+
+    def make(self) -> Scenes:
+        dice = self.dice
+        script = Script(self.recipe, dice, self.frames)
         channel, rate = self._channel()
-        speech = fft.irfft(self._speech() * channel)
-        noise = self._noise()
-        if self._chance(0.7):
-            noise *= channel
-        noise = fft.irfft(noise)
-        if self._chance(0.2):
-            noise *= self._envelope()
+        caller, other = self._callers(script, channel), self._other(script, channel)
+        kept = caller + other * self._per_sample(script.other_kept)
+        speech = self._frame_rms(kept) > script.kept_level * 10 ** (-_SPEECH_RANGE_DB / 20)
+        speech = functional.max_pool1d(functional.pad(speech.float(), (_SPEECH_HOLD, 0)), _SPEECH_HOLD + 1, 1)
 
-        speech *= 1 / _rms(speech)
-        snr_db = rng.uniform(25, 55) if self._chance(0.12) else rng.triangular(-6, 9, 29)
-        noise *= 10 ** (-snr_db / 20) / _rms(noise)
-        speech *= self._pauses()
-        noisy = speech + noise
-        # A floor as faint as a studio's belongs to the recording; chasing it would only damage clean speech.
-        speech += noise * float(np.interp(snr_db, [30, 40], [0, 1]))
-        if self._chance(0.04):
-            peak = float(abs(noisy).max()) * rng.uniform(0.15, 0.7)
-            noisy, speech = noisy.clip(-peak, peak), speech.clip(-peak, peak)
-        if self._chance(0.04):
-            noisy += rng.uniform(-3, 3)
-        if rate == 8000 and self._chance(0.6):
-            # G.711's rounding error follows the signal, some 37 dB under it.
-            noisy += (abs(noisy) + 0.1) * (rng.random(self.samples, np.float32) - 0.5) * 0.045
-        for _ in range(rng.choice([0, 1, 3], p=[0.8, 0.1, 0.1])):
-            muted = self._muting(speech)
-            noisy[muted] = speech[muted] = 0
-        return noisy, speech, rate
+        snr_db = self._snr_db(script)
+        noise = self._noise(channel) * from_db(script.softest_db - snr_db)
+        if self.recipe.keeps_others:
+            # A floor as faint as a studio's belongs to the recording; chasing it would only damage clean speech.
+            kept = kept + noise * ((snr_db - 28) / 10).clamp(0, 1)
+        bangs = self._read(self.bangs, dice.uniform(-0.3, 0.3).exp2()) * dice.chance(0.25)
+        bangs = irfft(rfft(bangs) * channel) * from_db(dice.uniform(0, 32))
+        tones = self._read(self.key_tones, dice.uniform(0.985, 1.015)) * dice.chance(0.07)
+        noisy = caller + other + noise + bangs + tones * from_db(dice.uniform(-12, 15))
 
-    def _chance(self, probability: float) -> bool:
-        return self.rng.random() < probability
+        gain = from_db(dice.normal(-26, 5))
+        noisy, kept = self._damaged(noisy * gain, kept * gain, gain, rate)
+        muted = self._mutings()
+        sounding, open_line = ~muted, self._per_sample(1 - muted.float()) == 1
+        key_tone = (self._frame_rms(tones) > 0.3) & sounding
+        return Scenes(
+            noisy * open_line, kept * open_line, rate, script.kept_level * gain, speech * sounding, key_tone.float()
+        )
 
-    def _speech(self) -> Spectrum:
-        recording = self.corpus.speech[self.rng.choice(len(self.speech_odds), p=self.speech_odds)]
-        spectrum = self._excerpt(recording, speed=self.rng.uniform(0.85, 1.15))
-        spectrum *= self._curve(ripple_db=self.rng.uniform(0, 5), tilt_db=self.rng.normal(0, 6))
-        if self._chance(0.3):
-            # The proximity effect of a close microphone.
-            spectrum *= 1 + self.rng.uniform(0, 4) / (1 + np.square(self.hz / self.rng.uniform(80, 250)))
-        return self._in_a_room(spectrum) if self._chance(0.15) else spectrum
+    def _callers(self, script: Script, channel: Tensor) -> Tensor:
+        dice = self.dice
+        recording, speed, tone = self.callers(dice.rows), self._voice_speed(), self._voice_tone() * channel
+        voice = self.bank.read(recording, speed, self.samples)
+        outburst = dice.sometimes(0.3, voice, self._read(self.outbursts, self._voice_speed()))
+        room = self._room()
+        first = self._placed(voice, script.first, tone, room, outburst * self._per_sample(script.outburst))
 
-    def _noise(self) -> Spectrum:
-        sources = [self._recorded_noise, self._coloured_noise, self._hum, self._babble]
-        total = np.zeros(len(self.hz), np.complex64)
-        for index in range(self.rng.choice([1, 2, 3], p=[0.5, 0.4, 0.1])):
-            odds = [0.55, 0.33, 0.08, 0.04] if index else [0.83, 0.08, 0.03, 0.06]
-            source = sources[self.rng.choice(len(sources), p=odds)]()
-            total += source * (10 ** (self.rng.uniform(-20, 0) / 20 if index else 0) / _rms(source))
-        return total
+        successor = torch.where(script.moves, voice, self._read(self.callers, self._voice_speed()))
+        tone = tone * self._curve(ripple_db=dice.uniform(0, 3), tilt_db=dice.normal(0, 4))
+        return irfft(first + self._placed(successor, script.later, tone, dice.sometimes(0.5, room, self._room())))
 
-    def _recorded_noise(self) -> Spectrum:
-        recording = self.corpus.noise[self.rng.choice(len(self.noise_odds), p=self.noise_odds)]
-        spectrum = self._excerpt(recording, speed=2 ** self.rng.uniform(-0.45, 0.55))
-        if self._chance(0.15):
-            spectrum = spectrum.conj()  # backwards
-        spectrum *= self._curve(ripple_db=self.rng.uniform(0, 8), tilt_db=self.rng.normal(-7, 13))
-        return self._in_a_room(spectrum) if self._chance(0.12) else spectrum
+    def _other(self, script: Script, channel: Tensor) -> Tensor:
+        dice = self.dice
+        loudspeaker = _high_pass(self.hz, dice.sometimes(0.2, dice.uniform(100, 350), 1.0))
+        voice, tone = self._read(self.others, self._voice_speed()), self._voice_tone() * loudspeaker * channel
+        return irfft(self._placed(voice, script.other, tone, self._room()))
 
-    def _coloured_noise(self) -> Spectrum:
-        white = self.rng.standard_normal(2 * len(self.hz), np.float32).view(np.complex64)
-        return white * self._curve(ripple_db=self.rng.uniform(0, 8), tilt_db=self.rng.uniform(-70, 10))
+    def _placed(self, voice: Tensor, part: Part, tone: Tensor, room: Tensor, extra: Tensor | None = None) -> Tensor:
+        """The spectrum of a voice as the microphone has it. `extra` goes the same way, but does not set its level."""
+        response = tone * (1 + room * from_db(-part.directness_db))
+        response = response * (from_db(part.level_db) / self._rms(rfft(voice) * response))
+        dry = voice * self._per_sample(part.gate)
+        # The convolution is circular, so the scene's last sound would otherwise echo at its start.
+        fade_out = (torch.arange(self.samples, 0, -1) / (RATE / 4) - 1).clamp(0, 1)
+        return rfft((dry if extra is None else dry + extra) * fade_out) * response
 
-    def _hum(self) -> Spectrum:
-        fundamental = self.rng.choice([50, 60, 100, 120, 25 * 2 ** self.rng.uniform(0, 6)])
-        harmonics = np.arange(1, min(self.rng.integers(2, 80), RATE / 2 / fundamental))
-        strengths = harmonics ** -self.rng.uniform(0.3, 2) * np.exp(self.rng.normal(0, 1, len(harmonics)))
-        spectrum = np.zeros(len(self.hz), np.complex64)
-        bins = np.rint(harmonics * fundamental * self.samples / RATE).astype(int)
-        spectrum[bins] = strengths * np.exp(2j * np.pi * self.rng.random(len(harmonics)))
-        return spectrum
+    def _snr_db(self, script: Script) -> Tensor:
+        dice = self.dice
+        snr_db = dice.sometimes(0.14, dice.uniform(25, 60), dice.uniform(-6, 9) + dice.uniform(0, 20))
+        snr_db = torch.where(script.has_other & dice.chance(0.7), dice.uniform(18, 48), snr_db)
+        under_the_other = script.softest_db - script.other.level_db + dice.uniform(3, 15)
+        snr_db = torch.where(script.other_is_first, snr_db.maximum(under_the_other), snr_db)
+        return dice.sometimes(0.025, 200.0, snr_db)
 
-    def _babble(self) -> Spectrum:
-        talkers = self.rng.integers(len(self.corpus.speech), size=self.rng.integers(5, 14))
-        crowd = np.sum([self._cut(self.corpus.speech[talker], self.samples) for talker in talkers], axis=0)
-        return self._in_a_room(fft.rfft(crowd) * self._curve(ripple_db=4, tilt_db=self.rng.normal(-6, 8)))
+    def _noise(self, channel: Tensor) -> Tensor:
+        """One to three noises together, with an RMS of one."""
+        dice = self.dice
+        white = torch.view_as_complex(torch.randn(dice.rows, len(self.hz), 2))
+        coloured = white * self._curve(ripple_db=dice.uniform(0, 8), tilt_db=dice.uniform(-70, 10))
+        only_coloured = dice.chance(0.09)
+        total = coloured / self._rms(coloured) * torch.where(only_coloured, 1.0, self._faintly(0.25))
+        for choose, gain in ((self.noises, ~only_coloured), (self.faint_noises, self._faintly(0.4))):
+            recorded = self._read(choose, dice.uniform(-0.45, 0.55).exp2())
+            spectrum = rfft(dice.sometimes(0.12, recorded.flip(1), recorded))
+            spectrum = spectrum * self._curve(ripple_db=dice.uniform(0, 8), tilt_db=dice.normal(-7, 13))
+            total = total + spectrum * (gain / self._rms(spectrum))
+        total = total * (1 + self._room() * dice.chance(0.15) * dice.uniform(0.2, 2))
+        noise = irfft(total * dice.sometimes(0.75, channel, 1.0))
+        swells = from_db(dice.normal(0, dice.uniform(2, 10) * dice.chance(0.2), self.frames // 70 + 2))
+        noise = noise * self._per_sample(swells)
+        return noise / (noise.std(dim=1, keepdim=True) + 1e-9)
 
-    def _cut(self, recording: Floats, length: int) -> Floats:
-        first = self.rng.integers(len(recording))
-        piece = recording[first : first + length]
-        return np.concatenate([piece, np.resize(recording[: length - len(piece)], length - len(piece))])
+    def _faintly(self, probability: float) -> Tensor:
+        return from_db(self.dice.uniform(-20, 0)) * self.dice.chance(probability)
 
-    def _excerpt(self, recording: Floats, speed: float) -> Spectrum:
-        """The spectrum of a random excerpt. Reading it on the scene's own grid is what changes speed and pitch."""
-        source = fft.rfft(self._cut(recording, fft.next_fast_len(int(self.samples * speed), real=True)))
-        spectrum = np.zeros(len(self.hz), np.complex64)
-        spectrum[: len(source)] = source[: len(spectrum)]
-        if (missing := len(spectrum) - len(source)) > 0 and self._chance(0.6):
-            # Slowing down empties the top of the band; refill it from just below.
-            spectrum[-missing:] = source[-missing:]
-        return spectrum
+    def _damaged(self, noisy: Tensor, kept: Tensor, level: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
+        """Clipping, which stays in the speech; then an offset and rounding, which do not."""
+        dice = self.dice
+        peak = level * dice.sometimes(0.05, dice.uniform(1.5, 8), dice.sometimes(0.3, 25.0, 1e3))
+        noisy, kept = noisy.clamp(-peak, peak), kept.clamp(-peak, peak)
+        noisy = noisy + level * dice.uniform(-3, 3) * dice.chance(0.04)
+        # G.711's rounding error follows the signal, some 37 dB under it.
+        companded = (rate == 8000) & dice.chance(0.6)
+        noisy = noisy + noisy.abs() * (torch.rand_like(noisy) - 0.5) * 0.06 * companded
+        step = level * from_db(torch.where(companded, dice.uniform(-60, -26), dice.uniform(-80, -45)))
+        return (noisy / step).round() * step, kept
 
-    def _curve(self, ripple_db: float, tilt_db: float) -> Floats:
-        points = self.rng.normal(0, ripple_db, len(_CURVE_HZ)) + np.linspace(0, tilt_db, len(_CURVE_HZ))
-        curve: Floats = (10 ** (points / 20)).astype(np.float32) @ self.curve_basis
-        return curve
+    def _mutings(self) -> Tensor:
+        """The frames of digital silence, which often ends in mid-word, as when a voice opens a line's gate."""
+        dice, time = self.dice, torch.arange(self.frames) / FRAME_RATE
+        ends = dice.uniform(0, self.frames / FRAME_RATE, 3) * (dice.chance(0.2) & dice.chance(0.6, 3))
+        starts = ends - dice.uniform(0.2, 2, 3)
+        return ((time >= starts[:, :, None]) & (time < ends[:, :, None])).any(dim=1)
 
-    def _in_a_room(self, spectrum: Spectrum) -> Spectrum:
-        if not self.corpus.rooms:
-            return spectrum
-        response = np.array(self.corpus.rooms[self.rng.integers(len(self.corpus.rooms))])
-        tail = response[abs(response).argmax() + 40 :]
-        tail *= self.rng.uniform(0.1, 1) * np.exp(-np.arange(len(tail)) / RATE * self.rng.uniform(0, 20))
-        reverberant: Spectrum = spectrum * fft.rfft(response, self.samples)
-        return reverberant
-
-    def _channel(self) -> tuple[Floats, int]:
+    def _channel(self) -> tuple[Tensor, Tensor]:
         """The response of whatever carried the audio, and its sample rate."""
-        rng, kind = self.rng, self.rng.random()
-        if kind < 0.12:
-            rate, low, high = 8000, rng.uniform(150, 350), rng.uniform(3300, 3700)
-        elif kind < 0.17:
-            rate, low, high = 8000, rng.uniform(1, 100), rng.uniform(3600, 4200)
-        elif kind < 0.27:
-            rate, low, high = int(rng.choice([11025, 12000, RATE, RATE, RATE])), 1, rng.uniform(3400, 7000)
-        else:
-            rate, low, high = RATE, rng.choice([1, rng.uniform(20, 150)]), rng.uniform(7000, 8600)
-        roll_off = 1 / (1 + np.exp(((self.hz - high) / rng.uniform(15, 120)).clip(-20, 20)))
-        rise = np.square(np.square(self.hz / np.float32(low)))
-        if self._chance(0.5):
-            rise = np.square(rise)
-        return (roll_off * rise / (1 + rise)).astype(np.float32), rate
+        dice = self.dice
+        kind = dice.uniform(0, 1) * (1 if self.recipe.keeps_others else 0.55)  # isolate is above all for telephones
+        telephone, narrow, limited = kind < 0.14, kind < 0.18, kind < 0.26
+        low = torch.where(telephone, dice.uniform(150, 380), dice.sometimes(0.5, dice.uniform(20, 150), 1.0))
+        high = torch.where(limited, dice.uniform(3400, 7000), dice.uniform(7000, 8600))
+        high = torch.where(narrow, dice.uniform(3300, torch.where(telephone, 3700.0, 4200.0)), high)
+        rate = torch.where(limited, dice.sometimes(0.3, 12000, RATE), RATE)
+        rate = torch.where(narrow, dice.sometimes(0.7, 8000, RATE), rate)
+        rise = _high_pass(self.hz, low) ** dice.uniform(0.5, 2.5)
+        return torch.sigmoid((high - self.hz) / dice.uniform(15, 120)) * rise * (self.hz <= rate / 2), rate
 
-    def _envelope(self) -> Floats:
-        points = 10 ** (self.rng.normal(0, self.rng.uniform(2, 10), self.rng.integers(3, 40)) / 20)
-        return np.interp(np.arange(self.samples), np.linspace(0, self.samples, len(points)), points).astype(np.float32)
+    def _voice_speed(self) -> Tensor:
+        return self.dice.sometimes(0.04, self.dice.uniform(0.2, 0.6), self.dice.uniform(-0.22, 0.22)).exp2()
 
-    def _muting(self, speech: Floats) -> slice:
-        """A stretch of digital silence. Most end in mid-word, as when a voice opens a line's gate."""
-        loud = np.flatnonzero(abs(speech) > 1.5)
-        end = self.rng.choice(loud) if len(loud) and self._chance(0.85) else self.rng.integers(self.samples)
-        return slice(max(end - int(self.rng.uniform(0.2, 2) * RATE), 0), end)
+    def _voice_tone(self) -> Tensor:
+        dice = self.dice
+        proximity = 1 + dice.uniform(0, 4) * dice.chance(0.3) / (1 + (self.hz / dice.uniform(80, 250)) ** 2)
+        return self._curve(ripple_db=dice.uniform(0, 5), tilt_db=dice.normal(0, 6)) * proximity
 
-    def _pauses(self) -> Floats:
-        """A gate for the talker, so that scenes open with noise alone and have long gaps."""
-        gate = np.ones(self.samples, np.float32)
-        fade = np.linspace(0, 1, 320, dtype=np.float32)
-        if self._chance(0.55):
-            opens = int(self.rng.uniform(0.1, 1) * RATE if self._chance(0.85) else self.rng.uniform(0, 0.9) * len(gate))
-            gate[:opens] = 0
-            gate[opens : opens + len(fade)] = fade
-        if self._chance(0.25):
-            closes = self.rng.integers(len(gate) // 5, len(gate) * 2 // 3)
-            opens = closes + len(fade) + self.rng.integers(len(gate) // 4)
-            gate[closes:opens] *= np.pad(fade[::-1], (0, opens - closes - len(fade)))
-            gate[opens : opens + len(fade)] *= fade
-        return gate
+    def _curve(self, ripple_db: Tensor, tilt_db: Tensor) -> Tensor:
+        points = self.dice.normal(0, ripple_db, len(_CURVE_HZ)) + tilt_db * torch.linspace(0, 1, len(_CURVE_HZ))
+        return from_db(points) @ self.curve_basis
 
+    def _room(self) -> Tensor:
+        return rfft(self.rooms[self.dice.index(0, len(self.rooms))[:, 0]], self.samples)
 
-def _odds(recordings: list[Floats], power: float) -> Floats:
-    """Favour long recordings, but less than in proportion, so that variety counts too."""
-    weights = np.array([len(recording) for recording in recordings]) ** power
-    odds: Floats = weights / weights.sum()
-    return odds
+    def _read(self, choose: Chooser, speed: Tensor) -> Tensor:
+        return self.bank.read(choose(self.dice.rows), speed, self.samples)
+
+    def _per_sample(self, track: Tensor) -> Tensor:
+        return functional.interpolate(track[None], self.samples, mode="linear")[0]
+
+    def _frame_rms(self, audio: Tensor) -> Tensor:
+        """Over the two hops of each frame, the first of which lies before the start."""
+        power = audio.reshape(len(audio), -1, HOP).square().mean(dim=-1)
+        return ((power + functional.pad(power[:, :-1], (1, 0))) / 2).sqrt()
+
+    def _rms(self, spectrum: Tensor) -> Tensor:
+        return (
+            torch.linalg.vector_norm(torch.view_as_real(spectrum), dim=(1, 2))[:, None] * 2**0.5 / self.samples + 1e-9
+        )
 
 
-def _rms(x: Floats | Spectrum) -> float:
-    return float(np.sqrt(np.vdot(x, x).real / len(x))) + 1e-9
+def _high_pass(hz: Tensor, corner: Tensor) -> Tensor:
+    rise = (hz / corner) ** 4
+    return rise / (1 + rise)

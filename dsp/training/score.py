@@ -1,17 +1,20 @@
 """Score a pipeline on a folder of clean and noisy pairs, beside the peers that are installed.
 
 RNNoise and WebRTC come from the extra `peers`. GTCRN, UL-UNAS and DTLN are found as the pipelines gtcrn, ulunas and
-dtln: see dsp/examples.
+dtln: see dsp/examples. Pairs that are named as calls with another talker get the measures of `training.talkers`, and
+Silero VAD's if `silero-vad` is installed.
 """
 
 import argparse
+from importlib.util import find_spec
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from hopline_dsp import HoplineError, load, load_all
 from training import peers
-from training.scoring import as_telephone, read_pairs, score, streamed
+from training.scoring import Pair, as_telephone, read_named_pairs, score, streamed
+from training.talkers import Calls, score_detector, score_talkers, sort_calls
 
 PEER_PIPELINES = ("gtcrn", "ulunas", "dtln")
 
@@ -31,9 +34,11 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     threadpool_limits(1)
-    pairs = [pair._replace(noisy=pair.clean) if args.clean else pair for pair in read_pairs(args.pairs)]
+    pairs = read_named_pairs(args.pairs)
+    if args.clean:
+        pairs = {name: pair._replace(noisy=pair.clean) for name, pair in pairs.items()}
     if args.telephone:
-        pairs = [as_telephone(pair) for pair in pairs]
+        pairs = {name: as_telephone(pair) for name, pair in pairs.items()}
     pipelines = load_all(args.pipelines)
     params = dict(param.partition("=")[::2] for param in args.param)
     rows: dict[str, peers.Denoise] = {"input": lambda audio, rate: audio}
@@ -41,9 +46,23 @@ def main() -> None:
     if not args.no_peers:
         rows |= peers.installed()
         rows |= {name: streamed(pipelines[name]) for name in PEER_PIPELINES if name in pipelines and name not in rows}
-    print(f"{len(pairs)} pairs: PESQ / STOI / SI-SDR in dB")
+    if calls := sort_calls(pairs):
+        print(f"{len(pairs)} calls: fall in the pauses / SI-SDR / STOI / alone-room / alone-quieter, in dB but STOI")
+    else:
+        print(f"{len(pairs)} pairs: PESQ / STOI / SI-SDR in dB")
     for name, denoise in rows.items():
-        print(f"{name:20}{score(denoise, pairs)}", flush=True)
+        print(f"{name:20}{describe_calls(denoise, calls) if calls else score(denoise, pairs.values())}", flush=True)
+
+
+def describe_calls(denoise: peers.Denoise, calls: Calls) -> str:
+    def processed(call: Pair) -> Pair:
+        return call._replace(noisy=denoise(call.noisy, call.rate))
+
+    scores = str(score_talkers(denoise, calls))
+    if not find_spec("silero_vad"):
+        return scores
+    opened, found = score_detector(peers.silero, {kind: list(map(processed, each)) for kind, each in calls.items()})
+    return f"{scores}; Silero VAD open {opened:.1%}, found {found:.1%}"
 
 
 if __name__ == "__main__":

@@ -32,13 +32,17 @@ class Scores(NamedTuple):
 
 
 def read_pairs(folder: Path) -> list[Pair]:
+    return list(read_named_pairs(folder).values())
+
+
+def read_named_pairs(folder: Path) -> dict[str, Pair]:
     """The files of `folder`/noisy with their namesakes in `folder`/clean. Only first channels are scored."""
-    pairs = []
+    pairs = {}
     for path in sorted((folder / "noisy").glob("[!.]*")):
         (noisy, rate), (clean, clean_rate) = read_audio(path), read_audio(folder / "clean" / path.name)
         if (clean.shape[1], clean_rate) != (noisy.shape[1], rate):
             raise ValueError(f"the clean and the noisy {path.name} differ in length or rate")
-        pairs.append(Pair(clean[0], noisy[0], rate))
+        pairs[path.stem] = Pair(clean[0], noisy[0], rate)
     if not pairs:
         raise ValueError(f"{folder} must hold clean/ and noisy/, with files of the same names")
     return pairs
@@ -67,10 +71,14 @@ def measure(clean: Floats, output: Floats, rate: int) -> Scores:
     """Wide-band PESQ, STOI and zero-mean SI-SDR at 16 kHz; narrow-band PESQ for 8 kHz audio."""
     if rate not in (8000, 16000):
         return measure(soxr.resample(clean, rate, 16000), soxr.resample(output, rate, 16000), 16000)
+    quality = pesq(rate, clean, output, "nb" if rate == 8000 else "wb")
+    return Scores(quality, stoi(clean, output, rate), si_sdr(clean, output))
+
+
+def si_sdr(clean: Floats, output: Floats) -> float:
     reference, estimate = (x.astype(np.float64) - x.mean() for x in (clean, output))
     target = reference * (reference @ estimate) / (reference @ reference)
-    si_sdr = 10 * np.log10(np.sum(target**2) / (np.sum((estimate - target) ** 2) + 1e-20))
-    return Scores(pesq(rate, clean, output, "nb" if rate == 8000 else "wb"), stoi(clean, output, rate), si_sdr)
+    return float(10 * np.log10(np.sum(target**2) / (np.sum((estimate - target) ** 2) + 1e-20)))
 
 
 def score(denoise: Denoise, pairs: Iterable[Pair]) -> Scores:

@@ -1,40 +1,38 @@
-"""Train the denoiser on folders of speech and noise. Running the same command again resumes it."""
+"""Train a network on folders of speech and noise. Running the same command again resumes it."""
 
 import argparse
-import copy
 import json
+import math
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
-from safetensors.torch import save_file
 
-from training import loss
-from training.batches import Batches
-from training.corpus import load_corpus
-from training.model import Denoiser
-from training.optimiser import make_optimisers
-from training.validation import validate
+from training.banks import Sounds
+from training.corpus import Corpus, add_corpus_arguments, load_corpus
+from training.learner import Learner, replayed
+from training.recipes import RECIPES, Recipe
 
-CHECKPOINT_STEPS = 200
-WARM_UP_STEPS = 60
+WARM_UP_STEPS = 100
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    parser.add_argument("--speech", type=Path, required=True, help="folder of clean speech, ideally a file a speaker")
-    parser.add_argument("--noise", type=Path, required=True, help="folder of noise")
-    parser.add_argument("--rooms", type=Path, help="folder of room impulse responses")
-    parser.add_argument("--out", type=Path, default=Path("runs/denoise"), help="folder for checkpoints and weights")
-    parser.add_argument("--cache", type=Path, default=Path("runs/cache"), help="folder for decoded audio")
-    parser.add_argument("--steps", type=int, default=10500, help="length of the whole run")
-    parser.add_argument("--rows", type=int, default=24, help="streams in a batch")
-    parser.add_argument("--lr", type=float, default=3.5e-3, help="peak learning rate")
-    parser.add_argument("--validate-every", type=int, default=1500, help="steps between scores on set-aside data")
-    parser.add_argument("--validation-scenes", type=int, default=80, help="scenes in each such score")
-    parser.add_argument("--threads", type=int, default=1, help="CPU threads")
-    parser.add_argument("--compile", action="store_true", help="train faster with torch.compile; needs a C++ compiler")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pipeline", choices=RECIPES, default="denoise", help="whose network to train")
+    add_corpus_arguments(parser)
+    parser.add_argument("--out", type=Path, help="folder for checkpoints and weights (runs/PIPELINE)")
+    parser.add_argument("--start-from", type=Path, metavar="WEIGHTS", help="tune these instead of starting anew")
+    parser.add_argument("--steps", type=int, help="length of the whole run (the recipe's)")
+    parser.add_argument("--rows", type=int, help="streams in a batch (the recipe's)")
+    parser.add_argument("--lr", type=float, default=3e-3, help="peak learning rate (%(default)s)")
+    parser.add_argument("--validate-every", type=int, default=1000, help="steps between saved weights (%(default)s)")
+    parser.add_argument("--validation-scenes", type=int, default=40, help="set-aside scenes to score them on, or 0")
+    parser.add_argument("--variety", type=float, default=1, help="scales the number of generated sounds (%(default)s)")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="cpu or cuda")
+    parser.add_argument("--threads", type=int, default=1, help="CPU threads (%(default)s)")
+    parser.add_argument("--compile", action="store_true", help="on a CPU, train faster; needs a C++ compiler")
     return parser.parse_args()
 
 
@@ -45,55 +43,53 @@ def learning_rate_share(step: int, steps: int) -> float:
 
 def main() -> None:
     args = parse_arguments()
+    recipe = RECIPES[args.pipeline]
+    if args.rows:
+        recipe = replace(recipe, scenes=math.ceil(args.rows / recipe.chunks))
+    steps, out = args.steps or recipe.steps, args.out or Path("runs", args.pipeline)
     torch.manual_seed(0)
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
+    torch.set_default_device(args.device)
+    torch.backends.cuda.matmul.allow_tf32 = True
+
     corpus, set_aside = load_corpus(args.speech, args.noise, args.rooms, args.cache)
-    model = Denoiser()
-    average = copy.deepcopy(model)
-    optimisers = make_optimisers(model, args.lr)
-    resumable = [model, average, *optimisers]
-
-    args.out.mkdir(parents=True, exist_ok=True)
-    checkpoint, done = args.out / "checkpoint.pt", 0
+    learner = Learner(Sounds(corpus, args.variety), recipe)
+    if args.compile:
+        learner.loss = torch.compile(learner.loss)
+    score = _scorer(set_aside, recipe, args.validation_scenes)
+    out.mkdir(parents=True, exist_ok=True)
+    checkpoint, done = out / "checkpoint.pt", 0
     if checkpoint.exists():
-        saved = torch.load(checkpoint, weights_only=True)
-        done = saved["step"]
-        for part, state in zip(resumable, saved["states"], strict=True):
-            part.load_state_dict(state)
+        done = learner.load_checkpoint(checkpoint)
         print(f"Resuming after step {done}")
+    elif args.start_from:
+        learner.load_weights(args.start_from)
+    torch.manual_seed(done + 1)
 
-    distance = torch.compile(loss.distance) if args.compile else loss.distance
+    take_step = replayed(learner.step) if learner.lr.is_cuda else learner.step
+    learner.total_loss.zero_()
+    started = time.monotonic()
+    for step in range(done + 1, steps + 1):
+        learner.lr.fill_(args.lr * learning_rate_share(step, steps))
+        take_step()
+        if step % args.validate_every == 0 or step == steps:
+            loss, done = learner.total_loss.item() / (step - done), step
+            if not math.isfinite(loss):
+                raise SystemExit(f"the loss is {loss} at step {step}; run again, perhaps with a lower --lr, to resume")
+            learner.total_loss.zero_()
+            learner.save_weights(weights := out / f"step-{step}.safetensors")
+            learner.save_checkpoint(checkpoint, step)
+            progress = {"step": step, "seconds": round(time.monotonic() - started), "loss": round(loss, 4)}
+            print(json.dumps(progress | score(weights)), flush=True)
 
-    batches = Batches(corpus, args.rows, np.random.default_rng(done))
-    memory, losses = model.start(args.rows), []
-    for step in range(done + 1, args.steps + 1):
-        batch = batches.next()
-        memory = tuple(part.detach() * batch.continues[:, None] for part in memory)
-        output, memory = model(batch.planes, batch.spectrum, batch.previous, memory)
-        heard = loss.synthesise(loss.as_deployed(output, batch.spectrum))
-        error = distance(loss.judged_spectrum(heard), loss.judged_spectrum(batch.speech))
-        model.zero_grad()
-        error.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, error_if_nonfinite=True)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = args.lr * learning_rate_share(step, args.steps)
-            optimiser.step()
-        for averaged, parameter in zip(average.parameters(), model.parameters(), strict=True):
-            averaged.data.lerp_(parameter.data, max(0.004, min(1, 20 / step)))
-        losses.append(error.item())
 
-        scores = {}
-        if step % args.validate_every == 0 or step == args.steps:
-            scores = validate(average, set_aside, args.validation_scenes)
-            save_file(average.state_dict(), args.out / f"step-{step}.safetensors")
-        if scores or step % CHECKPOINT_STEPS == 0:
-            partial = checkpoint.with_suffix(".partial")
-            torch.save({"step": step, "states": [part.state_dict() for part in resumable]}, partial)
-            partial.replace(checkpoint)
-            progress = {"step": step, "cpu_s": round(time.process_time()), "loss": round(float(np.mean(losses)), 4)}
-            print(json.dumps(progress | scores), flush=True)
-            losses.clear()
+def _scorer(set_aside: Corpus, recipe: Recipe, scenes: int) -> Callable[[Path], dict[str, float]]:
+    if not scenes:
+        return lambda weights: {}
+    from training.validation import Validation  # needs PESQ, which a machine that only trains can do without
+
+    return Validation(set_aside, recipe, scenes).score
 
 
 if __name__ == "__main__":

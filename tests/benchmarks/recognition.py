@@ -1,9 +1,10 @@
 """Whisper-tiny's word errors on noisy and denoised speech, against its own transcripts of the clean speech.
 
-Needs HOPLINE_TEST_DATA, torch, transformers and jiwer.
+Needs HOPLINE_TEST_DATA, torch, transformers and jiwer. Arguments name the sets to run.
 """
 
 import os
+import sys
 from pathlib import Path
 
 import jiwer
@@ -13,11 +14,12 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor, logg
 
 from hopline_dsp import load
 from training.scoring import read_pairs
+from training.talkers import read_calls
 
 MODEL = "openai/whisper-tiny"
 # Whisper always encodes 30 s, so VoiceBank's short sentences are denoised singly but transcribed four at a time.
 SETS = {"voicebank": 4, "dns": 1}
-LIMITS_DB = (0, 6, 12, load("denoise").params_type().attenuation_limit_db)
+DEFAULT_DB = {name: load(name).params_type().attenuation_limit_db for name in ("denoise", "isolate")}
 
 
 def main():
@@ -30,18 +32,24 @@ def main():
         texts = []
         for start in range(0, len(joined), 10):
             features = processor(joined[start : start + 10], sampling_rate=16000, return_tensors="pt").input_features
-            tokens = model.generate(features, language="en", task="transcribe", max_new_tokens=64)
+            tokens = model.generate(features, language="en", task="transcribe", max_new_tokens=128)
             texts += processor.batch_decode(tokens, skip_special_tokens=True)
         return [processor.tokenizer.normalize(text) for text in texts]
 
-    for name, together in SETS.items():
-        pairs = read_pairs(Path(os.environ["HOPLINE_TEST_DATA"], "eval", name))
+    def report(name, pairs, together, trials):
         reference = transcribe([pair.clean for pair in pairs], together)
         print(f"{name}, {sum(len(text.split()) for text in reference)} words")
-        for limit in LIMITS_DB:
-            audio = [load("denoise").process(pair.noisy, pair.rate, attenuation_limit_db=limit) for pair in pairs]
+        for pipeline, limit in [("denoise", 0), *trials]:
+            audio = [load(pipeline).process(pair.noisy, pair.rate, attenuation_limit_db=limit) for pair in pairs]
             errors = jiwer.wer(reference, transcribe(audio, together))
-            print(f"  {f'limit {limit:g} dB' if limit else 'noisy':14}{errors:6.1%}", flush=True)
+            print(f"  {f'{pipeline}, limit {limit:g} dB' if limit else 'noisy':24}{errors:6.1%}", flush=True)
+
+    folder = Path(os.environ["HOPLINE_TEST_DATA"], "eval")
+    for name in sys.argv[1:] or ["talkers", *SETS]:
+        if name == "talkers":
+            report(name, read_calls(folder / name)["other"], 1, DEFAULT_DB.items())
+        else:
+            report(name, read_pairs(folder / name), SETS[name], [("denoise", 6), ("denoise", DEFAULT_DB["denoise"])])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,70 @@
+"""One network in training: a step, and all that is needed to go on from it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+
+from training.banks import Sounds
+from training.batches import Batches
+from training.loss import Loss
+from training.model import Denoiser
+from training.optimiser import make_optimisers
+from training.recipes import Recipe
+
+
+class Learner:
+    def __init__(self, sounds: Sounds, recipe: Recipe) -> None:
+        self.model, self.loss, self.batches = Denoiser(), Loss(recipe), Batches(sounds, recipe)
+        self.lr, self.total_loss = torch.zeros(()), torch.zeros(())
+        self.optimisers = make_optimisers(self.model, self.lr)
+        self.memory = self.model.start(self.batches.rows)
+
+    def step(self) -> None:
+        """It changes every tensor in place and reads none back, so that `replayed` can record it."""
+        batch, goes_on = self.batches.next()
+        memory = {name: part * goes_on.view(-1, *[1] * (part.ndim - 1)) for name, part in self.memory.items()}
+        loss = self.loss(self.model(batch.noisy, memory), batch)
+        self.model.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        for optimiser in self.optimisers:
+            optimiser.step()
+        self.total_loss += loss.detach()
+        for name, part in memory.items():
+            self.memory[name].copy_(part.detach())
+
+    def save_weights(self, path: Path) -> None:
+        """Rounded to bfloat16, which the kernels widen with a shift, and stored as float16, which NumPy reads."""
+        save_file({name: tensor.bfloat16().half().cpu() for name, tensor in self.model.state_dict().items()}, path)
+
+    def load_weights(self, path: Path) -> None:
+        self.model.load_state_dict(load_file(path))
+
+    def save_checkpoint(self, path: Path, step: int) -> None:
+        unfinished = path.with_suffix(".partial")
+        torch.save({"step": step, "states": [part.state_dict() for part in (self.model, *self.optimisers)]}, unfinished)
+        unfinished.replace(path)
+
+    def load_checkpoint(self, path: Path) -> int:
+        """Returns the last step that was taken. The checkpoint may come from another kind of device."""
+        saved = torch.load(path, map_location=self.lr.device, weights_only=True)
+        model, *optimisers = saved["states"]
+        self.model.load_state_dict(model)
+        for optimiser, state in zip(self.optimisers, optimisers, strict=True):
+            optimiser.load_state_dict(state | {"param_groups": optimiser.state_dict()["param_groups"]})
+            optimiser.param_groups[0]["lr"] = self.lr
+        return int(saved["step"])
+
+
+def replayed(step: Callable[[], None]) -> Callable[[], None]:
+    """`step` as a CUDA graph. Python would take longer to launch its thousands of kernels than they take to run."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(2):  # whatever is set up on first use cannot be recorded
+            step()
+    with torch.cuda.graph(graph, stream=stream):
+        step()
+    return graph.replay

@@ -1,0 +1,61 @@
+"""How the training of the two networks differs. Shares are of scenes."""
+
+from dataclasses import dataclass
+
+from hopline_dsp.pipelines.denoise import Denoise, Isolate
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pipeline: type[Denoise]
+    steps: int
+    scenes: int  # mixed for each step
+    chunks: int  # in a scene. The state runs through all of them, and the gradients through one
+    frames: int  # in a chunk
+
+    keeps_others: bool
+    other_voice: float
+    change_of_caller: float
+    unbroken_speech: float
+    near_in_a_room: float
+    far_in_a_room: float
+    left_noise_weight: float  # extra loss on output that is louder than the speech
+    lost_speech_weight: float  # extra loss on frames that are turned down as a whole
+
+    @property
+    def dry_share(self) -> float:
+        """How much of the input the pipeline mixes back in by default."""
+        return 10 ** (-self.pipeline.params_type().attenuation_limit_db / 20)
+
+
+DENOISE = Recipe(
+    Denoise,
+    steps=20000,
+    scenes=24,
+    chunks=5,
+    frames=240,
+    keeps_others=True,
+    other_voice=0.06,
+    change_of_caller=0.08,
+    unbroken_speech=0.65,
+    near_in_a_room=0.15,
+    far_in_a_room=0.07,
+    left_noise_weight=0.6,
+    lost_speech_weight=0.05,
+)
+ISOLATE = Recipe(
+    Isolate,
+    steps=20000,
+    scenes=16,
+    chunks=8,
+    frames=400,
+    keeps_others=False,
+    other_voice=0.65,
+    change_of_caller=0.25,
+    unbroken_speech=0.2,
+    near_in_a_room=0.5,
+    far_in_a_room=0.2,
+    left_noise_weight=0.3,
+    lost_speech_weight=0.3,
+)
+RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}

@@ -1,0 +1,58 @@
+"""Whether `isolate` keeps the caller, and keeps the other voice down, as a call goes on. Needs HOPLINE_TEST_DATA."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from hopline_dsp import load
+from tests.support import trials
+from tests.support.speech import noise
+from tests.support.trials import RATE
+from training.scoring import as_telephone
+from training.talkers import read_calls, score_talkers
+
+DATA = Path(os.environ["HOPLINE_TEST_DATA"])
+CALLS = 18
+isolate = load("isolate").process
+
+
+def report(label, changes_db, worst=min):
+    changes = list(changes_db)
+    print(
+        f"{label:62}mean {np.mean(changes):+5.1f} dB, median {np.median(changes):+5.1f}, worst {worst(changes):+5.1f}"
+    )
+
+
+def main():
+    threadpool_limits(1)
+    cast = trials.cast(DATA, CALLS)
+    for sound in trials.loud_sounds(DATA, cast[0][0]):
+        turns = (trials.after_a_loud_sound(isolate, each, trials.loud_sounds(DATA, each)[sound]) for each, _ in cast)
+        report(f"the turn after {sound}, 30 dB over the caller", turns)
+    for under in (0, 15):
+        report(f"handed to someone {under} dB softer", (trials.handed_over(isolate, each, under) for each, _ in cast))
+    report("the caller goes on 15 dB softer", (trials.moved_away(isolate, each, None) for each, _ in cast))
+    report("the same from across the room", (trials.moved_away(isolate, *call) for call in cast))
+    for label, level in (("digital silence", 0), ("faint noise", 3e-4)):
+        words = (trials.first_word_after(isolate, each, noise(60 * RATE, level=level)) for each, _ in cast)
+        report(f"the first word after a minute of {label}", words)
+    calls = read_calls(DATA / "eval/talkers")
+    report("the first word after 30 minutes of call", trials.first_words_of_a_long_call(isolate, calls["other"], 30))
+
+    for under in (6, 12, 18):
+        pauses = (trials.other_voice_first(isolate, *call, under) for call in cast)
+        report(f"a voice {under} dB down that was there first, in the first pause", pauses, max)
+    report("a voice 12 dB down, after a minute's pause", (trials.long_pause(isolate, *call) for call in cast), max)
+
+    print("fall in the pauses / SI-SDR / STOI / alone-room / alone-quieter")
+    for dbfs in (-45, -25, -5):
+        levelled = {kind: [trials.at_level(call, dbfs) for call in each] for kind, each in calls.items()}
+        print(f"{f'at {dbfs} dBFS':24}{score_talkers(isolate, levelled)}")
+    telephone = {kind: list(map(as_telephone, each)) for kind, each in calls.items()}
+    print(f"{'8 kHz through µ-law':24}{score_talkers(isolate, telephone)}")
+
+
+if __name__ == "__main__":
+    main()
