@@ -1,15 +1,14 @@
 """Steps many streams through their shared plan in one call."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import InvalidAudioError, ModelError
 from hopline_dsp.listener import Listener
-from hopline_dsp.packing import pack
+from hopline_dsp.packing import Trail, is_in_place, pack
 from hopline_dsp.params import Params
 from hopline_dsp.plan import Plan
 from hopline_dsp.stages import NOTHING, Block, join, take_side_outputs
@@ -58,7 +57,7 @@ class Cursor:
         plan, stage = self.plan, self.plan.design.stage
         self._apply_updates()
         state = self.layout.unpack(self.packed.copy())
-        with _model_errors():
+        with _MODEL_ERRORS:
             tail = stage.step(_as_rows(rest[None], plan), state) if rest.size else NOTHING
             tail = join(tail, stage.end(state))
         self.samples_in += rest.shape[1]
@@ -75,7 +74,7 @@ class Cursor:
     def _apply_updates(self) -> None:
         while self.updates and self.updates[0][0] <= self.samples_in:
             state = self.layout.unpack(self.packed.copy())
-            with _model_errors():
+            with _MODEL_ERRORS:
                 self.plan.design.stage.update(state, self.updates.popleft()[1])
                 self.layout, self.packed = pack(state, self.plan.rows)
 
@@ -86,19 +85,23 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     Raises `ModelError` if any of them fails. Then none has advanced, so they can be tried again one by one.
     """
     first = cursors[0]
-    plan, rows = first.plan, first.plan.rows
-    state = first.layout.unpack(np.concatenate([cursor.packed for cursor in cursors]))
-    with _model_errors():
-        output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), len(cursors), plan)
-        listeners = [(index, cursor.listener) for index, cursor in enumerate(cursors) if cursor.listener]
-        side_outputs = _by_stream(take_side_outputs(state), len(cursors)) if listeners else {}
-        layout, packed = pack(state, len(cursors) * rows)
+    plan, layout, streams = first.plan, first.layout, len(cursors)
+    packed = np.concatenate([cursor.packed for cursor in cursors]) if streams > 1 else first.packed.copy()
+    trail: Trail = []
+    state = layout.unpack(packed, trail)
+    listeners = [(index, cursor.listener) for index, cursor in enumerate(cursors) if cursor.listener]
+    with _MODEL_ERRORS:
+        output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), streams, plan)
+        side_outputs = _by_stream(take_side_outputs(state), streams) if listeners else {}
+        if not is_in_place(trail):
+            layout, packed = pack(state, len(packed))
     for index, listener in listeners:
         listener.hear({name: values[index] for name, values in side_outputs.items()})
-    samples_in, samples_out, shared = audio.shape[2], output.shape[2], len(cursors) > 1
-    for cursor, own in zip(cursors, packed.reshape(len(cursors), rows, -1), strict=True):
+    samples_in, samples_out, rows = audio.shape[2], output.shape[2], plan.rows
+    for index, cursor in enumerate(cursors):
         # A copy, or a stream that went quiet would keep its whole last batch alive.
-        cursor.layout, cursor.packed = layout, own.copy() if shared else own
+        cursor.packed = packed[index * rows : (index + 1) * rows].copy() if streams > 1 else packed
+        cursor.layout = layout
         cursor.samples_in += samples_in
         cursor.samples_out += samples_out
     return output
@@ -106,9 +109,14 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
 
 def check_audio(audio: Floats) -> None:
     """Raise `InvalidAudioError` for samples that would poison a stream's state."""
-    if audio.size and not (peak := np.abs(audio).max()) <= _LARGEST_SAMPLE:
+    if not _is_tame(audio) and not (peak := np.abs(audio).max()) <= _LARGEST_SAMPLE:
         found = f"a sample of {peak:g}" if np.isfinite(peak) else "NaN or infinity"
         raise InvalidAudioError(f"the audio holds {found}; send finite floats with full scale at 1.0")
+
+
+def _is_tame(x: Block) -> bool:
+    """A quick look, which passes only what is finite and well within range."""
+    return 0 <= float(np.vdot(x, x)) <= _LARGEST_SAMPLE
 
 
 def _as_rows(audio: Floats, plan: Plan) -> Block:
@@ -123,16 +131,20 @@ def _by_stream(side_outputs: dict[str, Floats], streams: int) -> dict[str, Float
 def _as_streams(output: Block, streams: int, plan: Plan) -> Floats:
     if not output.size:
         return np.empty((streams, plan.output_channels, 0), np.float32)
-    if not np.isfinite(output).all():
+    if not _is_tame(output) and not np.isfinite(output).all():
         raise ModelError("the pipeline produced NaN or infinity")
     return output.astype(np.float32, copy=False).reshape(streams, plan.output_channels, output.shape[2])
 
 
-@contextmanager
-def _model_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, InvalidAudioError):
-        raise
-    except Exception as error:
-        raise ModelError(f"the pipeline raised {type(error).__name__}: {error}") from error
+class _ModelErrors:
+    """Turns whatever a pipeline raises into a `ModelError`. As a generator it would cost each step more."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, ModelError | InvalidAudioError):
+            raise ModelError(f"the pipeline raised {type(error).__name__}: {error}") from error
+
+
+_MODEL_ERRORS = _ModelErrors()

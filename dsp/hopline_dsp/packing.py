@@ -13,6 +13,9 @@ from hopline_dsp.stages.side_outputs import HANDED_OUT
 # One (key, kind, detail) for each entry of a state.
 Description = tuple[tuple[Any, Any, Any], ...]
 
+# Each dictionary of a state, with what it held when it was unpacked.
+Trail = list[tuple[State, State]]
+
 
 class Layout:
     """The shapes and integers of a state. Equal layouts are normally one object, so they compare by identity."""
@@ -29,13 +32,14 @@ class Layout:
             elif kind is not int:
                 start = self._width
                 self._width += math.prod(detail) * kind.itemsize // 4
-                detail = (slice(start, self._width), detail)
+                is_flat = kind == np.float32 and len(detail) == 1
+                detail = (slice(start, self._width), None if is_flat else detail)
             entries.append((key, kind, detail))
         return tuple(entries)
 
-    def unpack(self, packed: Floats) -> State:
-        """The state, as views of `packed`."""
-        return _unpack(self._entries, packed)
+    def unpack(self, packed: Floats, trail: Trail | None = None) -> State:
+        """The state, as views of `packed`. A `trail` is filled for `is_in_place`."""
+        return _unpack(self._entries, packed, [] if trail is None else trail)
 
 
 _layout = lru_cache(maxsize=4096)(Layout)
@@ -46,6 +50,19 @@ def pack(state: State, rows: int) -> tuple[Layout, Floats]:
     columns: list[Block] = []
     layout = _layout(_describe(state, columns))
     return layout, np.concatenate(columns, axis=1) if columns else np.empty((rows, 0), np.float32)
+
+
+def is_in_place(trail: Trail) -> bool:
+    """Whether a state has changed only within its arrays, so that it is still packed where it came from."""
+    for state, before in trail:
+        state.pop(HANDED_OUT, None)
+        if len(state) != len(before):
+            return False
+        for key, was in before.items():
+            now = state.get(key)
+            if now is not was and not (type(now) is type(was) is int and now == was):
+                return False
+    return True
 
 
 def _describe(state: State, columns: list[Block]) -> Description:
@@ -63,14 +80,16 @@ def _describe(state: State, columns: list[Block]) -> Description:
     return tuple(entries)
 
 
-def _unpack(entries: Description, packed: Floats) -> State:
+def _unpack(entries: Description, packed: Floats, trail: Trail) -> State:
     state: State = {}
     for key, kind, detail in entries:
         if kind is dict:
-            state[key] = _unpack(detail, packed)
+            state[key] = _unpack(detail, packed, trail)
         elif kind is int:
             state[key] = detail
         else:
-            flat = packed[:, detail[0]]
-            state[key] = (flat if kind == np.float32 else flat.view(kind)).reshape(len(packed), *detail[1])
+            columns, shape = detail
+            flat = packed[:, columns]
+            state[key] = flat if shape is None else flat.view(kind).reshape(len(packed), *shape)
+    trail.append((state, state.copy()))
     return state

@@ -26,16 +26,16 @@ class Plan:
     side_hop_seconds: Mapping[str, Fraction] = field(default_factory=dict)
     """For each side output, the time from one value to the next."""
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.channels // self.design.row_channels
 
-    @property
+    @cached_property
     def input_channels(self) -> int:
         """Values in each step of the input: audio channels, or codes."""
         return self.rows * self.design.takes.width
 
-    @property
+    @cached_property
     def output_channels(self) -> int:
         return self.rows * self.design.gives.width
 

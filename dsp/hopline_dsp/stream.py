@@ -33,6 +33,8 @@ class Stream:
     ) -> None:
         self.plan, self.params, self._change, self.listener = plan, params, change, listener
         self._pending: Floats
+        self._most = max(int(_SLICE_SECONDS * plan.input_rate), plan.design.hop)
+        self._no_input: Floats = np.empty((plan.input_channels, 0), np.float32)
         self._flat = plan.channels == 1
         self._restart()
 
@@ -45,13 +47,14 @@ class Stream:
         pending = self._as_channels(audio)
         if self._pending.size:
             pending = np.concatenate([self._pending, pending], axis=1)
-        most = max(int(_SLICE_SECONDS * self.plan.input_rate), self.plan.design.hop)
-        pieces = [np.empty((self.plan.output_channels, 0), np.float32)]
-        while samples := self._cursor.prepare(min(pending.shape[1], most)):
-            pieces.append(engine.step([self._cursor], pending[None, :, :samples])[0])
-            pending = pending[:, samples:]
-        self._pending = pending.copy()
-        return self._shaped(np.concatenate(pieces, axis=1))
+        pieces, done, total = [], 0, pending.shape[1]
+        while samples := self._cursor.prepare(min(total - done, self._most)):
+            pieces.append(engine.step([self._cursor], pending[None, :, done : done + samples])[0])
+            done += samples
+        self._pending = pending[:, done:].copy() if done < total else self._no_input
+        if len(pieces) == 1:
+            return self._shaped(pieces[0].copy())  # it may be a view of the input or the state
+        return self._shaped(np.concatenate([np.empty((self.plan.output_channels, 0), np.float32), *pieces], axis=1))
 
     def update(self, **params: Any) -> int:
         """Change parameters, without a click, from the next hop boundary. Returns that input sample."""
@@ -74,13 +77,13 @@ class Stream:
 
     def _restart(self) -> None:
         self._cursor = engine.Cursor(self.plan, self.params, self.listener)
-        self._pending = np.empty((self.plan.input_channels, 0), np.float32)
+        self._pending = self._no_input
 
     def _as_channels(self, audio: ArrayLike) -> Floats:
         given = np.asarray(audio)
         if given.dtype.kind != "f" and not self.plan.design.takes.is_codes:
             raise InvalidAudioError(f"audio must be floats with full scale at 1.0, got {given.dtype}")
-        channels = np.atleast_2d(given).astype(np.float32, copy=False)
+        channels = (given[None] if given.ndim == 1 else np.atleast_2d(given)).astype(np.float32, copy=False)
         if channels.shape[:-1] != (expected := self.plan.input_channels,):
             raise InvalidAudioError(f"the input must have the shape [{expected}, samples], got {given.shape}")
         engine.check_audio(channels)

@@ -135,7 +135,6 @@ def test_denormals_are_zero_in_a_kernel_and_nowhere_else(path, name):
 def stage_of(name, path):
     own = pipeline(name, path)
     stage = own.design(16000, 1, own.params_type()).stage
-    stage = stage.stages[1] if isinstance(stage, Chain) else stage
     return stage, partial(stage.start, params=own.params_type())
 
 
@@ -195,8 +194,8 @@ def test_input_that_does_not_fit_is_refused(path):
     with pytest.raises(ValueError, match="phase must lie within a hop"):
         stage.step(calls(1, 2)[None], start(1) | {"phase": 160})
     stage, start = stage_of("odd sizes", path)
-    with pytest.raises(ValueError, match="input must be whole hops"):
-        stage.apply(calls(1, 2.5)[None], start(1))
+    with pytest.raises(ValueError, match="waiting must be less than a frame"):
+        stage.step(calls(1, 2)[None], start(1) | {"waiting": 320})
 
 
 @pytest.mark.parametrize("layer", ["local", "summary", "encode", "notice", "remind", "decode", "refine", "head"])

@@ -1,4 +1,4 @@
-"""The compiled twin of everything in `denoise` and `isolate` between the padding and its removal."""
+"""The compiled twin of all the stages of `denoise` and `isolate`."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,26 +11,25 @@ from hopline_dsp.denoise import features, recall, steady
 from hopline_dsp.denoise.network import Network
 from hopline_dsp.denoise.neural import NeuralSuppressor
 from hopline_dsp.kernels.paths import native
-from hopline_dsp.stages import SPEECH, Block, State, Windowed, hand_out
+from hopline_dsp.stages import NOTHING, SPEECH, Block, ReflectPad, Stage, State, hand_out, join
 
 _PANEL = 32
 _CACHE_LINE = 64
 _LARGEST_RADIX = 31  # a transform's cost grows with its prime factors, and past this a chirp is cheaper
 
 # The start of a row's state. c/descriptions.h lays out the rest.
-_DRY, _KEEP_KEY_TONES, _OVERLAP = range(3)
+_DRY, _KEEP_KEY_TONES, _HISTORY = range(3)
 
 # Plans of every rate share one copy of the weights.
 _packed: WeakKeyDictionary[Network, dict[str, dict[str, Any]]] = WeakKeyDictionary()
 
 
-class CompiledDenoiser(Windowed):
-    """`DftConv`, `NeuralSuppressor` within `AttenuationLimit`, and `DftConvTranspose`, at half overlap."""
+class CompiledDenoiser(Stage):
+    """Once a stream is under way, its state is one array that changes in place, which the engine need not pack."""
 
     def __init__(self, network: Network, window: Floats, channels: int, path: str) -> None:
-        hop = len(window) // 2
-        super().__init__(2 * hop, hop)
-        self.period, self.channels = (hop, hop), channels
+        self.hop = hop = len(window) // 2
+        self.period, self.channels, self._pad = (hop, hop), channels, ReflectPad(hop, hop, stride=hop)
         by_path = _packed.setdefault(network, {})
         if path not in by_path:
             by_path[path] = _describe_network(network, lanes=native.paths()[path])
@@ -38,7 +37,7 @@ class CompiledDenoiser(Windowed):
         self._denoiser, self._state_size = native.prepare_denoiser(path, description | {"channels": channels})
 
     def start(self, rows: int, params: Any) -> State:
-        state = {"memory": np.zeros((rows, self._state_size), np.float32)}
+        state = {"memory": np.zeros((rows, self._state_size), np.float32), "waiting": 0, "padding": {}}
         self.update(state, params)
         return state
 
@@ -46,17 +45,34 @@ class CompiledDenoiser(Windowed):
         state["memory"][:, _DRY] = 10 ** (-params.attenuation_limit_db / 20)
         state["memory"][:, _KEEP_KEY_TONES] = params.keep_key_tones
 
-    def apply(self, x: Block, state: State) -> Block:
-        rows, channels, samples = x.shape
-        y = np.empty((rows, channels, samples - self.stride), np.float32)
-        speech = np.empty((rows, samples // self.stride - 1), np.float32)
-        native.denoise(self._denoiser, np.ascontiguousarray(x, np.float32), state["memory"], y, speech)
-        hand_out(state, SPEECH, speech)
-        return y
+    def step(self, x: Block, state: State) -> Block:
+        if "padding" in state:
+            x = self._pad.step(x, state["padding"])
+            if state["padding"]["recent"].shape[2] == 2 * self.hop:
+                del state["padding"]  # from here on, the kernel's history has all that the end needs
+        return self._run(x, state) if x.size else NOTHING
 
     def end(self, state: State) -> Block:
-        overlap: Block = state["memory"][:, _OVERLAP : _OVERLAP + self.channels * self.stride]
-        return overlap.reshape(-1, self.channels, self.stride)
+        size, shape = self.channels * self.hop, (len(state["memory"]), self.channels, -1)
+        history, overlap, _ = np.split(state["memory"][:, _HISTORY:], [2 * size, 3 * size], axis=1)
+        padding = state.get("padding", {"recent": history.reshape(shape), "phase": state["waiting"] - self.hop})
+        x = self._pad.end(padding)
+        return join(self._run(x, state), overlap.reshape(shape)) if x.size else NOTHING
+
+    def emitted(self, received: int) -> int:
+        return max(received // self.hop - 1, 0) * self.hop
+
+    def _run(self, x: Block, state: State) -> Block:
+        """Take padded input. "waiting" counts the samples that the next frame already has."""
+        rows, channels, samples = x.shape
+        hop, waiting = self.hop, state["waiting"]
+        frames, rest = divmod(waiting + samples - hop, hop)
+        y, speech = np.empty((rows, channels, frames * hop), np.float32), np.empty((rows, frames), np.float32)
+        native.denoise(self._denoiser, np.ascontiguousarray(x, np.float32), state["memory"], y, speech, waiting)
+        state["waiting"] = hop + rest
+        if frames:
+            hand_out(state, SPEECH, speech)
+        return y if waiting else y[:, :, hop:]  # a stream's first hop is its padding
 
 
 def _describe_network(network: Network, lanes: int) -> dict[str, Any]:

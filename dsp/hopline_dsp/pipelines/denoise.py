@@ -57,16 +57,18 @@ class SpectralPipeline(Pipeline):
     def design(self, sample_rate: int, channels: int, params: SuppressorParams) -> Design:
         hop = sample_rate // 100
         row_channels = channels if params.link_channels else 1
-        stage = Chain(ReflectPad(hop, hop, stride=hop), self._framed(sine_window(2 * hop), row_channels), Unpad(hop))
+        stage = self._stages(sine_window(2 * hop), row_channels)
         return Design(stage, hop, row_channels, warmup=self.warmup_hops * hop, update_lag=hop)
 
-    def _framed(self, window: Floats, channels: int) -> Stage:
+    def _stages(self, window: Floats, channels: int) -> Stage:
         hop = len(window) // 2
         return Chain(
+            ReflectPad(hop, hop, stride=hop),
             # Scaled so that a sound has the same spectrum at every rate.
             DftConv(window * np.float32(1 / len(window)), hop),
             AttenuationLimit(self.suppressor(hop + 1, channels)),
             DftConvTranspose(window * len(window), hop),
+            Unpad(hop),
         )
 
     def suppressor(self, bins: int, channels: int) -> Stage:
@@ -96,10 +98,10 @@ class Denoise(SpectralPipeline):
     def suppressor(self, bins: int, channels: int) -> Stage:
         return NeuralSuppressor(self.network, bins, channels)
 
-    def _framed(self, window: Floats, channels: int) -> Stage:
+    def _stages(self, window: Floats, channels: int) -> Stage:
         # A subclass's own suppressor has no compiled twin.
         if (path := self._kernels or current_path()) == NUMPY or type(self).suppressor is not Denoise.suppressor:
-            return super()._framed(window, channels)
+            return super()._stages(window, channels)
         return CompiledDenoiser(self.network, window, channels, path)
 
 

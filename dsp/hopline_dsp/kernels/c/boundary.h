@@ -39,7 +39,7 @@ static Py_buffer *borrow(Borrowed *b, PyObject *array, const char *name, int fla
         if (!require(view->shape[axis] == shape[axis], name, "has the wrong shape")) return NULL;
         aligned &= view->strides[axis] % view->itemsize == 0;
     }
-    bool contiguous = shape[rank - 1] == 1 || view->strides[rank - 1] == view->itemsize;
+    bool contiguous = shape[rank - 1] <= 1 || view->strides[rank - 1] == view->itemsize;
     return require(aligned && contiguous, name, "must be aligned, with its last axis contiguous") ? view : NULL;
 }
 

@@ -12,6 +12,7 @@ enum { CHUNK = 48, MOST_BUFFERS = 16 };
 typedef struct {
     int rows, count;
     Rows input, state, output, speech;
+    ptrdiff_t start;  // of the first frame in the input; below zero, it lies in the history
     float level[CHUNK], sounding[CHUNK];
 
     int pitch;        // of a spectrum: from its real parts to its imaginary ones
@@ -45,6 +46,11 @@ INLINE float *spectrum_of(const Denoiser *d, const Chunk *c, int frame, int chan
 
 INLINE float *previous_of(const Denoiser *d, const Chunk *c, int frame, int channel) {
     return c->previous + (frame * d->channels + channel) * 2 * LOW_BINS;
+}
+
+// The last two hops of input before this step.
+INLINE float *history_of(const Denoiser *d, float *state, int channel) {
+    return state + d->at.history + channel * 2 * d->transform.hop;
 }
 
 // Where a frame starts in `signal`, which has `step` values a frame.

@@ -73,7 +73,8 @@ INLINE Rows starting_at(Rows signal, int row, ptrdiff_t offset) {
     return signal;
 }
 
-static bool denoise(const Denoiser *d, int rows, ptrdiff_t frames, Rows input, Rows state, Rows output, Rows speech) {
+static bool run_frames(const Denoiser *d, int rows, ptrdiff_t frames, int waiting, Rows input, Rows state, Rows output,
+                       Rows speech) {
     // Rows come before frames, since only rows share the reading of the recurrent weights.
     int most_rows = MIN(rows, MAX(CHUNK / frames, TALLEST)), most_frames = MIN(frames, CHUNK / most_rows);
     int hop = d->transform.hop;
@@ -83,7 +84,8 @@ static bool denoise(const Denoiser *d, int rows, ptrdiff_t frames, Rows input, R
         for (ptrdiff_t first = 0; first < frames; first += most_frames) {
             c.rows = MIN(most_rows, rows - row);
             c.count = c.rows * MIN(most_frames, frames - first);
-            c.input = starting_at(input, row, first * hop), c.output = starting_at(output, row, first * hop);
+            c.start = first * hop - waiting;
+            c.input = starting_at(input, row, 0), c.output = starting_at(output, row, first * hop);
             c.state = starting_at(state, row, 0), c.speech = starting_at(speech, row, first);
             analyse(d, &c);
             run_trunk(d, &c);
@@ -97,4 +99,18 @@ static bool denoise(const Denoiser *d, int rows, ptrdiff_t frames, Rows input, R
         }
     release(&c);
     return !c.out_of_memory;
+}
+
+static bool denoise(const Denoiser *d, int rows, ptrdiff_t samples, int waiting, Rows input, Rows state, Rows output,
+                    Rows speech) {
+    ptrdiff_t frames = frames_in(d, waiting + samples);
+    if (frames && !run_frames(d, rows, frames, waiting, input, state, output, speech)) return false;
+    int fresh = MIN(samples, 2 * d->transform.hop), kept = 2 * d->transform.hop - fresh;
+    for (int row = 0; row < rows; row++)
+        for (int channel = 0; channel < d->channels; channel++) {
+            float *history = history_of(d, starting_at(state, row, 0).data, channel);
+            memmove(history, history + fresh, kept * sizeof *history);
+            copy(history + kept, starting_at(input, row, channel * input.channel_stride + samples - fresh).data, fresh);
+        }
+    return true;
 }

@@ -73,6 +73,7 @@ static int read_denoiser(Reader *r, void *stage) {
     Offsets *at = &d->at;
     at->dry = allot(&at->size, 1);
     at->keep_key_tones = allot(&at->size, 1);
+    at->history = allot(&at->size, d->channels * 2 * d->transform.hop);
     at->overlap = allot(&at->size, d->channels * d->transform.hop);
     at->sums = allot(&at->size, BANDS + 2);
     at->long_sums = allot(&at->size, 2);

@@ -55,7 +55,7 @@ typedef struct {
 
 // Where each part of a row's state starts. A new stream's is zero, apart from the first two.
 typedef struct {
-    int dry, keep_key_tones, overlap, sums, long_sums, level, low_bins, lower, upper, caller, top, size;
+    int dry, keep_key_tones, history, overlap, sums, long_sums, level, low_bins, lower, upper, caller, top, size;
 } Offsets;
 
 // Constants are listed once, by their names in Python: to be declared here, and read in descriptions.h.
@@ -112,6 +112,11 @@ typedef struct {
     LEVEL_RAMPS(AS_RAMP)
 } Leveller;
 
+// How many frames, each two hops long, these samples complete.
+static inline ptrdiff_t frames_in(const Denoiser *d, ptrdiff_t samples) {
+    return samples < d->transform.hop ? 0 : samples / d->transform.hop - 1;
+}
+
 // [rows, channels, samples] or [rows, values], with the last axis contiguous. Strides count floats.
 typedef struct {
     float *data;
@@ -122,8 +127,9 @@ typedef struct {
 typedef struct {
     const char *name;
     int lanes;
-    // `input` has one hop more than `frames`. Returns false if memory ran out.
-    bool (*denoise)(const Denoiser *, int rows, ptrdiff_t frames, Rows input, Rows state, Rows output, Rows speech);
+    // The last `waiting` samples of the history come before the input. Returns false if memory ran out.
+    bool (*denoise)(const Denoiser *, int rows, ptrdiff_t samples, int waiting, Rows input, Rows state, Rows output,
+                    Rows speech);
     // `phase` is how far into a hop the input starts.
     void (*level)(const Leveller *, int rows, ptrdiff_t samples, int phase, Rows input, Rows state, Rows output);
 } Path;

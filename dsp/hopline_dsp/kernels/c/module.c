@@ -55,7 +55,9 @@ static PyObject *prepare_leveller(PyObject *module, PyObject *args) { return pre
 
 static PyObject *denoise(PyObject *module, PyObject *args) {
     PyObject *capsule, *arrays[4];
-    if (!PyArg_ParseTuple(args, "OOOOO", &capsule, &arrays[0], &arrays[1], &arrays[2], &arrays[3])) return NULL;
+    int waiting;
+    if (!PyArg_ParseTuple(args, "OOOOOi", &capsule, &arrays[0], &arrays[1], &arrays[2], &arrays[3], &waiting))
+        return NULL;
     const Prepared *p = PyCapsule_GetPointer(capsule, "denoiser");
     if (!p) return NULL;
     const Denoiser *d = &p->stage.denoiser;
@@ -63,14 +65,14 @@ static PyObject *denoise(PyObject *module, PyObject *args) {
     b.count = 0;
     Py_ssize_t shape[] = {ANY, d->channels, ANY}, hop = d->transform.hop;
     Rows input = borrow_rows(&b, arrays[0], "input", false, 3, shape);
-    Py_ssize_t rows = shape[0], frames = shape[2] / hop - 1;
-    require(frames > 0 && shape[2] % hop == 0, "input", "must be whole hops, two at least");
+    require(waiting >= 0 && waiting < 2 * hop, "waiting", "must be less than a frame");
+    Py_ssize_t rows = shape[0], frames = frames_in(d, waiting + shape[2]);
     Rows state = borrow_rows(&b, arrays[1], "state", true, 2, (Py_ssize_t[]){rows, p->state_size});
     Rows output = borrow_rows(&b, arrays[2], "output", true, 3, (Py_ssize_t[]){rows, d->channels, frames * hop});
     Rows speech = borrow_rows(&b, arrays[3], "speech", true, 2, (Py_ssize_t[]){rows, frames});
     if (!PyErr_Occurred()) {
         bool done;
-        WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(d, rows, frames, input, state, output, speech));
+        WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(d, rows, shape[2], waiting, input, state, output, speech));
         if (!done) PyErr_NoMemory();
     }
     give_back(&b);
@@ -112,7 +114,7 @@ static PyMethodDef methods[] = {
     {"paths", paths, METH_NOARGS, "The paths that this processor can run, fastest first, with the floats in a vector."},
     {"source_digest", source_digest, METH_NOARGS, "A checksum of the source that this was built from."},
     {"prepare_denoiser", prepare_denoiser, METH_VARARGS, "prepare_denoiser(path, description) -> (denoiser, state size)"},
-    {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, speech)"},
+    {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, speech, waiting)"},
     {"prepare_leveller", prepare_leveller, METH_VARARGS, "prepare_leveller(path, description) -> (leveller, state size)"},
     {"level", level, METH_VARARGS, "level(leveller, input, state, output, phase)"},
     {0},

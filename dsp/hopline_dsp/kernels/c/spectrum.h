@@ -18,8 +18,11 @@ static void analyse(const Denoiser *d, Chunk *c) {
         Vector *samples = (Vector *)points[0];
         if (lanes < LANES) memset(samples, 0, 2 * hop * sizeof *samples);
         for (int lane = 0; lane < lanes; lane++) {
-            const float *x = place_of(c, c->input, (first + lane) / d->channels, (first + lane) % d->channels, hop);
-            for (int i = 0; i < 2 * hop; i++) ((float *)samples)[i * LANES + lane] = x[i];
+            int frame = (first + lane) / d->channels, channel = (first + lane) % d->channels, i = 0;
+            const float *history = history_of(d, state_of(c, frame), channel), *x = place_of(c, c->input, frame, channel, 0);
+            ptrdiff_t start = c->start + frame / c->rows * hop;
+            for (; start + i < 0; i++) ((float *)samples)[i * LANES + lane] = history[2 * hop + start + i];
+            for (; i < 2 * hop; i++) ((float *)samples)[i * LANES + lane] = x[start + i];
         }
         float scale = 0.25f / hop;
         for (int i = 0; i < 2 * hop; i++) samples[i] *= t->window[i] * scale;
