@@ -39,7 +39,8 @@ def test_each_session_logs_one_line_that_no_client_can_forge():
         with open_socket(server, pipeline="x\nforged") as refused:
             refused.read()
         wait_until(lambda: server.log.count("stream ended") == 2, "two lines")
-        _, done, unknown = map(json.loads, server.log.splitlines())
+        _, kernels, done, unknown = map(json.loads, server.log.splitlines())
+        assert server.metric("hopline_kernels_info", path=kernels["message"].split()[1]) == 1
         assert "forged" not in server.log + httpx.get(f"{server.url}/metrics").text
     assert (done["session_id"], done["outcome"], done["audio_s"]) == (socket.ready["session_id"], "done", 2)
     assert unknown["outcome"] == "unknown_pipeline"

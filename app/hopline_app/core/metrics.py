@@ -8,12 +8,17 @@ from pathlib import Path
 import psutil
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
+from hopline_dsp import kernels
+
 # Set by `hopline serve --workers`: each worker writes its figures there, and any of them can report the sum.
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 OPEN = Gauge("hopline_sessions", "Open streams, relayed calls and uploads", ["kind"], multiprocess_mode="livesum")
 ENDED = Counter("hopline_sessions_ended", "Sessions that have ended", ["kind", "outcome"])
 REFUSALS = Counter("hopline_refusals", "Requests turned away before any work", ["reason"])
+_KERNELS = Gauge(
+    "hopline_kernels_info", "The code that runs the denoisers and level", ["path"], multiprocess_mode="livemax"
+)
 _AUDIO = Counter("hopline_audio_seconds", "Input audio processed", ["pipeline"])
 _BATCH = Histogram("hopline_batch_size", "Streams in one step", ["pipeline"], buckets=[2**n for n in range(10)])
 _TURNAROUND = Histogram(
@@ -43,7 +48,8 @@ _pipelines: dict[str, PipelineMetrics] = {}
 
 
 def declare(kinds: Iterable[str], pipelines: Iterable[str]) -> None:
-    """Have these reported from the start, as zeros."""
+    """Have these reported from the start."""
+    _KERNELS.labels(kernels.current_path()).set(1)
     for kind in kinds:
         OPEN.labels(kind)
     _pipelines.update({name: PipelineMetrics(name) for name in pipelines})

@@ -39,8 +39,8 @@ class Job:
         self.call, self._offer = call, offer
         self.metrics = metrics.of_pipeline(call.pipeline.name)
         self.deliver: Callable[[Output], bool] | None = None
-        """Offered each output as soon as it is made. What it returns False for waits for `collect`. It may `feed`."""
-        self.in_turn = False
+        """Offered each output as soon as it is made. What it returns False for waits for `collect`."""
+        self.in_turn = self._is_delivering = False
         self._has_output, self._progressed = Signal(), Signal()
 
     def feed(self, data: bytes) -> None:
@@ -80,12 +80,16 @@ class Job:
 
     def advance(self) -> None:
         """Pass on whatever the call has made, and queue it for whatever it can do next."""
-        call = self.call
-        while call.outbox:
-            if not (self.deliver and self.deliver(call.outbox[0])):
-                self._has_output.notify()
-                break
-            call.collect()
+        if self._is_delivering:
+            return  # `deliver` itself has used the job
+        call, self._is_delivering = self.call, True
+        try:
+            while call.outbox and self.deliver and self.deliver(call.outbox[0]):
+                call.collect()
+        finally:
+            self._is_delivering = False
+        if call.outbox:
+            self._has_output.notify()
         self._offer(call)
         self._progressed.notify()
 

@@ -67,10 +67,12 @@ class Sniffer:
             return None
         if claimed is not Encoding.f32le and _holds_floats(sample):
             return self._warn("looks like 32-bit floats", "set encoding=f32le")
-        if claimed is Encoding.f32le or len(np.unique(np.frombuffer(sample, "<i2"))) < _LEAST_VALUES:
+        if claimed is Encoding.f32le:
             return None
         frames = pcm.decode(sample, claimed).reshape(-1, self._source.channels)
         if (level := _level(frames)) < _LOUD or _level(np.diff(frames, axis=0)) < _ROUGH * level:
+            return None
+        if len(set(memoryview(sample).cast("H"))) < _LEAST_VALUES:
             return None
         return self._find_quieter_reading(sample, level / _QUIETER)
 
@@ -107,5 +109,5 @@ def _holds_floats(sample: bytes) -> bool:
     halves = np.frombuffer(sample, "<u2").reshape(-1, 2)
     exponents = (halves[halves.any(axis=1)] >> 7 & 0xFF).astype(int) - 127
     fits = (exponents > -60) & (exponents < 16)
-    is_varied = len(np.unique(exponents[:, 1])) > 4  # every other sample of a steady tone can pass for an exponent
-    return is_varied and bool(fits[:, 1].all()) and bool(fits[:, 0].mean() < 0.7)
+    # Every other sample of a steady tone can pass for an exponent, but not for many different ones.
+    return bool(fits[:, 1].all()) and len(set(exponents[:, 1].tolist())) > 4 and bool(fits[:, 0].mean() < 0.7)

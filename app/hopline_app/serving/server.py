@@ -21,14 +21,19 @@ from hopline_app.core.logs import log, logging_config
 from hopline_app.core.metrics import SHARED_FOLDER_VARIABLE
 from hopline_app.serving.workers import supervise
 from hopline_app.settings import Settings
+from hopline_dsp import kernels
 
 
 def serve(settings: Settings) -> None:
     """Serve until a signal comes. Raises `HoplineError` for a wrong file or folder, `OSError` for a taken port."""
     logging.config.dictConfig(logging_config(settings.log_format))
     app = create_app(settings)  # with several workers too, so that a wrong file stops the start with one message
+    kernel_path = kernels.describe_path()
     with _listen(settings) as listener:
         _announce(listener, settings)
+        log.log(
+            logging.WARNING if kernels.current_path() == kernels.NUMPY else logging.INFO, "kernels: %s", kernel_path
+        )
         if settings.workers == 1:
             _run(app, settings, listener)
             return
