@@ -18,6 +18,7 @@ from websockets.uri import parse_uri
 from websockets.utils import apply_mask
 
 from hopline_app.core.errors import ServiceError
+from hopline_app.frames import find_payload
 from hopline_dsp import load, pcm
 from hopline_dsp.audio_files import read_audio
 
@@ -57,22 +58,18 @@ class Peer(asyncio.Protocol):
 
     def _read_frames(self, data: bytes) -> bytes:
         """Handle every complete frame, and return what is left."""
-        while len(data) >= 2:
-            mask_at, size = 2, data[1] & 127
-            if size >= 126:
-                mask_at = 4 if size == 126 else 10
-                size = int.from_bytes(data[2:mask_at])
-            start = mask_at if self.is_client else mask_at + 4
-            if len(data) < start + size:
+        at = 0
+        while at < len(data):
+            start, end = find_payload(data, at)
+            if end > len(data):
                 break
-            opcode, payload = data[0] & 15, data[start : start + size]
+            opcode, payload, at = data[at] & 15, data[start:end], end
             if opcode == Opcode.PING:
-                payload = payload if self.is_client else apply_mask(payload, data[mask_at:start])
+                payload = payload if self.is_client else apply_mask(payload, data[start - 4 : start])
                 self.transport.write(Frame(Opcode.PONG, payload).serialize(mask=self.is_client))
             else:
                 self.on_message(opcode, payload)
-            data = data[start + size :]
-        return data
+        return data[at:]
 
 
 class Caller(Peer):

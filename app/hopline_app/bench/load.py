@@ -7,11 +7,12 @@ import time
 from contextlib import ExitStack
 from functools import cache
 
-from websockets.frames import Frame, Opcode
+from websockets.frames import Opcode
 
 from hopline_app.bench.callers import MESSAGE_MS, STRAGGLERS_S, Caller, run, speech_packets, talk
 from hopline_app.bench.trial import Trial, find_capacity, summarise
 from hopline_app.core.errors import ServiceError
+from hopline_app.frames import masked_frame
 from hopline_dsp.pcm import Encoding
 
 __all__ = ["RATE", "Trial", "find_capacity", "run_trial"]
@@ -69,4 +70,4 @@ async def _run_trial(url: str, streams: int, seconds: float, headers: dict[str, 
 @cache
 def _speech_frames() -> list[bytes]:
     packets = speech_packets("noisy-speech.flac", RATE, Encoding.s16le)
-    return [Frame(Opcode.BINARY, packet).serialize(mask=True) for packet in packets]
+    return [masked_frame(packet) for packet in packets]

@@ -17,6 +17,7 @@ from hopline_app.bench import twilio
 from hopline_app.bench.callers import CONNECT_S, MESSAGE_MS, STRAGGLERS_S, Caller, Peer, run, speech_packets, talk
 from hopline_app.bench.trial import Trial, summarise
 from hopline_app.core.errors import ServiceError
+from hopline_app.frames import masked_frame
 from hopline_dsp.pcm import Encoding
 
 _GREETINGS = 2  # `connected` and `start`
@@ -121,4 +122,4 @@ class RelayLoad:
 @cache
 def _call_frames() -> list[bytes]:
     messages = twilio.call_messages(speech_packets("two-voices.flac", twilio.RATE, Encoding.mulaw))
-    return [Frame(Opcode.TEXT, message.encode()).serialize(mask=True) for message in messages]
+    return [masked_frame(message) for message in messages]

@@ -189,6 +189,13 @@ def test_telnyx_packets_are_cleaned_in_the_order_of_their_chunks_and_sent_in_the
     assert_cleaned(b"".join(payloads(in_order)), alaw, "alaw", 8000)
 
 
+def test_a_lost_telnyx_packet_holds_up_the_next_only_briefly():
+    messages, line = telnyx_messages(pieces(MULAW, 800), "PCMU"), Line("telnyx")
+    line.say(*messages[:4], messages[5])
+    line.wait(0.3)
+    assert list(map(without_audio, line.sent)) == list(map(without_audio, [*messages[:4], messages[5]]))
+
+
 def test_a_telnyx_packet_that_is_very_late_or_repeated_passes_as_it_came():
     messages, line = telnyx_messages(pieces(MULAW, 160), "PCMU"), Line("telnyx")
     late = messages.pop(10)

@@ -1,7 +1,7 @@
 """One relayed call: joins its two legs, lends its tracks the server's pipeline, and sees to how it ends."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -63,8 +63,7 @@ class Bridge:
 
     def tick(self, seconds: float) -> None:
         """Called every so many `seconds`. Counting these, not the clock, forgives a pause of the whole process."""
-        self.cleaning.tick(seconds)
-        self._moved_on()
+        self._advance(self.cleaning.tick, seconds)
         self._idle_s += seconds
         if self._far.stuck_after(seconds) >= self._relay.table.hang_timeout_s:
             self._fail("upstream_timeout")
@@ -77,8 +76,7 @@ class Bridge:
         if near.done():
             how = near.result()
             self._emptied = asyncio.get_running_loop().create_future()
-            self.cleaning.receive(Cue.FINISH)
-            self._moved_on()
+            self._advance(self.cleaning.receive, Cue.FINISH)
             await _first_of(self._emptied, far, self._failure)
             self._session.details |= {"closed_by": "caller", "close_code": int(how.code)}
             return _OUTCOMES.get(how.code, "done"), how
@@ -104,13 +102,17 @@ class Bridge:
 
     def _from_pipeline(self, track: Track, item: object) -> bool:
         if isinstance(item, bytes):
-            self.cleaning.take(track, item)
+            self._advance(self.cleaning.take, track, item)
         elif isinstance(item, HoplineError):
-            self.cleaning.give_up(item.code, str(item))
-        self._moved_on()
+            self._advance(self.cleaning.give_up, item.code, str(item))
         return True
 
-    def _moved_on(self) -> None:
+    def _advance(self, step: Callable[..., object], *arguments: object) -> None:
+        """The scheduler and the clock serve every call, so a fault here must end only this one."""
+        try:
+            step(*arguments)
+        except Exception as error:
+            self._fail(as_hopline_error(error).code)
         if not self._near.reading:
             self._regulate()
         if self._emptied and self.cleaning.is_empty and not self._emptied.done():
@@ -134,13 +136,12 @@ class Bridge:
             job = self._jobs.enter_context(service.open(session, order, wire, wire))
         except Exception as error:
             failure = as_hopline_error(error)
-            self.cleaning.give_up(failure.code, str(failure))
+            self._advance(self.cleaning.give_up, failure.code, str(failure))
         else:
             latency = round(max(order.plan.latency_ms, order.plan.startup_ms) * audio.sample_rate / 1000)
             pipe = Pipe(job.feed, partial(job.control, Flush()), latency, order.plan.design.hop)
             job.deliver = partial(self._from_pipeline, self.cleaning.opened(pipe))
-            self.cleaning.resume()
-        self._moved_on()
+            self._advance(self.cleaning.resume)
 
     def _gave_up(self, reason: str, details: str) -> None:
         self._release_jobs()

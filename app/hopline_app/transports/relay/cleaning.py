@@ -116,7 +116,9 @@ class Cleaning:
             # With many messages behind it, the line is fine and this track alone has paused.
             patience = self._max_wait_s if len(self._held) <= _FEW_MESSAGES else _BLOCKING_S
             if track.needs_audio and self._waited_s >= max(patience, track.latency_s + _BLOCKING_S):
-                self._push_out(first.track, Cue.CATCH_UP)
+                self._stop_waiting_for_stragglers(first.track)
+                if not track.is_shifted:
+                    track.catch_up()
                 self._release()
 
     def _read(self, message: Message) -> None:
@@ -162,12 +164,15 @@ class Cleaning:
 
     def _push_out(self, name: str, cue: Cue) -> None:
         track = self._tracks[name]
-        for packet in self._reorders[name].release():
-            track.add(packet)
+        self._stop_waiting_for_stragglers(name)
         if cue is Cue.FINISH:
             del self._tracks[name], self._reorders[name]
         if end := track.finish() if cue is Cue.FINISH else track.catch_up():
             self._hold(end, end.audio)
+
+    def _stop_waiting_for_stragglers(self, name: str) -> None:
+        for packet in self._reorders[name].release():
+            self._tracks[name].add(packet)
 
     def _hold(self, item: Packet | Message, message: Message) -> None:
         self._held.append((item, cost := _cost(message)))

@@ -40,6 +40,8 @@ class Relays:
         async with AsyncExitStack() as stack:
             if self._on_websockets or self._on_tcp:
                 stack.callback(asyncio.create_task(switchboard.keep_time()).cancel)
+            elif self._settings.relays:
+                log.info("the relay file names no relays")
             for name in self._on_websockets:
                 log.info("relay %s takes calls at /v1/relay/%s", name, name)
             for relay, bound in self._on_tcp.items():

@@ -53,7 +53,7 @@ class Track:
         self._last = packet
         self._waiting.append(packet)
         self._raw += (audio := packet.audio)
-        if self._clean:
+        if self._shift:
             self._cut()
         self._feed(audio)
 
@@ -84,6 +84,10 @@ class Track:
         self._lookahead = 0
         self._finish()
         return end
+
+    @property
+    def is_shifted(self) -> bool:
+        return bool(self._shift)
 
     @property
     def needs_audio(self) -> bool:

@@ -99,7 +99,7 @@ class Dialect:
 def json_object(message: Message) -> dict[str, Any]:
     """Empty for any other message."""
     try:
-        return as_object(from_json(message)) if isinstance(message, str) else {}
+        return as_object(from_json(message, cache_strings="keys")) if isinstance(message, str) else {}
     except ValueError:
         return {}
 

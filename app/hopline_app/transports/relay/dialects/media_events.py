@@ -53,15 +53,16 @@ class MediaEvents(Dialect):
             return None
         if self.format is None:
             raise UnsupportedAudioError("media came before start, which gives its format")
-        if not (found := _find(text, payload)):
-            return None
         try:
             audio = a2b_base64(payload, strict_mode=True)
-        except ValueError:
+        except (TypeError, ValueError):
             return None
-        start, end = found.span(1)
+        if "\\" in text or len(around := text.split(payload)) != 2:
+            around = _around_payload(text, payload)
+        if not around:
+            return None
         number = None if self.keeps_order else _integer(media.get("chunk"))
-        return Packet(self.format, swap_bytes(audio) if self._swaps else audio, text[:start], text[end:], track, number)
+        return Packet(self.format, swap_bytes(audio) if self._swaps else audio, around[0], around[1], track, number)
 
     def write(self, packet: Packet) -> str:
         payload = b2a_base64(swap_bytes(packet.audio) if self._swaps else packet.audio, newline=False)
@@ -78,12 +79,12 @@ class MediaEvents(Dialect):
         return Packet(last.format, audio, head + '"payload":"', '"' + tail, last.track)
 
 
-def _find(text: str, payload: object) -> re.Match[str] | None:
-    """Where the text holds this payload, whose slashes some writers of JSON escape."""
+def _around_payload(text: str, payload: str) -> list[str]:
+    """The slow way, for a payload that has escapes or also stands elsewhere. Empty if it is not found."""
     for found in _PAYLOAD.finditer(text):
-        if found[1] == payload or json_object(f"{{{found[0]}}}").get("payload") == payload:
-            return found
-    return None
+        if json_object(f"{{{found[0]}}}").get("payload") == payload:
+            return [text[: found.start(1)], text[found.end(1) :]]
+    return []
 
 
 def _integer(value: object) -> int | None:

@@ -9,6 +9,7 @@ from websockets.protocol import State
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
+from hopline_app.frames import BINARY, MASKED, TEXT, find_payload, masked_frame
 from hopline_app.transports.relay.dialects.base import Message
 from hopline_app.transports.relay.handshake import UpstreamRequest
 from hopline_app.transports.relay.legs.base import DROPPED, Close, SocketLeg
@@ -17,6 +18,8 @@ _PINGS_PER_TIMEOUT = 4
 
 
 class UpstreamLeg(SocketLeg):
+    """A frame that is a whole, plain message is read and written here. The library deals with everything else."""
+
     def __init__(self, request: UpstreamRequest, max_message_bytes: int, hang_timeout_s: float) -> None:
         super().__init__()
         subprotocols = [Subprotocol(name) for name in request.subprotocols] or None
@@ -25,6 +28,7 @@ class UpstreamLeg(SocketLeg):
         self._request.headers.update(request.headers)
         self.answer: asyncio.Future[Response | None] = asyncio.get_running_loop().create_future()
         """None if what came was not HTTP."""
+        self._unread, self._max_message_bytes = b"", max_message_bytes
         self._fragments: list[Frame] = []
         self._ping_every_s = hang_timeout_s / _PINGS_PER_TIMEOUT
         self._silent_s = self._since_ping_s = 0.0
@@ -44,8 +48,25 @@ class UpstreamLeg(SocketLeg):
 
     def data_received(self, data: bytes) -> None:
         self._silent_s = 0
-        self._wire.receive_data(data)
-        self._handle_events()
+        wire, data, at = self._wire, self._unread + data, 0
+        while wire.state is State.CONNECTING and at < len(data):
+            # By lines, so that the library gets none of a frame that follows the answer.
+            end = data.find(b"\n", at) + 1 or len(data)
+            self._parse(data[at:end])
+            at = end
+        while at < len(data) and not wire.parser_exc:
+            start, end = find_payload(data, at)
+            fits = end - start <= self._max_message_bytes
+            if (end if fits else start) > len(data):
+                self._unread = data[at:]
+                return
+            first = data[at]
+            if first in (TEXT, BINARY) and data[at + 1] < MASKED and fits and not self._fragments:
+                self._on_message(data[start:end].decode(errors="replace") if first == TEXT else data[start:end])
+            else:
+                self._parse(data[at:end])
+            at = end
+        self._unread = b""
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._wire.receive_eof()  # which ends the body of a refusal that gives no length
@@ -59,10 +80,8 @@ class UpstreamLeg(SocketLeg):
         super().resume_writing()
 
     def send(self, message: Message) -> None:
-        wire = self._wire
-        if wire.state is State.OPEN and not self.transport.is_closing():
-            wire.send_text(message.encode()) if isinstance(message, str) else wire.send_binary(message)
-            self.transport.write(b"".join(wire.data_to_send()))
+        if self._wire.state is State.OPEN and not self.transport.is_closing():
+            self.transport.write(masked_frame(message))
 
     def stuck_after(self, seconds: float) -> float:
         """The system's buffers hide a hung peer for minutes, so a silent one is pinged."""
@@ -73,6 +92,10 @@ class UpstreamLeg(SocketLeg):
             self._wire.send_ping(b"")
             self._flush()
         return max(self._silent_s, super().stuck_after(seconds))
+
+    def _parse(self, data: bytes) -> None:
+        self._wire.receive_data(data)
+        self._handle_events()
 
     def _handle_events(self) -> None:
         wire = self._wire
