@@ -41,15 +41,15 @@ def whole_file(pipeline, audio):
     return audio.shape[1] / pipeline.model_rate
 
 
-def open_streams(pipeline, count):
-    params = pipeline.parameters("roundtrip")
+def open_streams(pipeline, count, direction="roundtrip"):
+    params = pipeline.parse_params({"direction": direction})
     plan = pipeline.plan(params, RATE, 1)
     return [engine.Cursor(plan, params) for _ in range(count)]
 
 
-def in_chunks(pipeline, audio):
+def in_chunks(pipeline, audio, direction="roundtrip"):
     """A stream for each row, stepped together as the server's scheduler does it."""
-    cursors = open_streams(pipeline, len(audio))
+    cursors = open_streams(pipeline, len(audio), direction)
     for start in range(0, audio.shape[1], CHUNK):
         engine.step(cursors, audio[:, None, start : start + CHUNK])
     return audio.size / RATE
@@ -68,12 +68,10 @@ def print_speeds(cases, rounds):
         print(f"{name:44}{statistics.median(values):11.1f}{np.median(ratios):11.2f} {spread}", flush=True)
 
 
-def turnarounds_in_cpu_time(pipeline, count):
+def turnarounds_in_cpu_time(pipeline, count, direction="roundtrip"):
     """Staggered live streams on a core of their own: the clock advances by the CPU time of each step."""
-    cursors, audio = (
-        open_streams(pipeline, count),
-        speech(LIVE_CHUNKS * CHUNK, channels=count).reshape(count, -1, CHUNK),
-    )
+    cursors = open_streams(pipeline, count, direction)
+    audio = speech(LIVE_CHUNKS * CHUNK, channels=count).reshape(count, -1, CHUNK)
     taken, offsets, now, waits = np.zeros(count, int), np.arange(count) / count * CHUNK_S, 0.0, []
     while (taken < LIVE_CHUNKS).any():
         due = np.where(taken < LIVE_CHUNKS, offsets + taken * CHUNK_S, np.inf)
@@ -89,11 +87,11 @@ def turnarounds_in_cpu_time(pipeline, count):
     return waits
 
 
-def turnarounds_on_a_server(server, count):
+def turnarounds_on_a_server(server, count, bytes_back=4 * CHUNK, **options):
     audio = speech(LIVE_CHUNKS * CHUNK).reshape(-1, CHUNK)
 
     async def call(start):
-        async with AsyncClient(server.url, timeout_s=60).stream(RATE, pipeline="mono", encoding="f32le") as stream:
+        async with AsyncClient(server.url, timeout_s=60).stream(RATE, encoding="f32le", **options) as stream:
 
             async def talk():
                 for index, chunk in enumerate(audio):
@@ -104,7 +102,7 @@ def turnarounds_on_a_server(server, count):
             talking, received, waits = asyncio.create_task(talk()), 0, []
             async for output in stream:
                 received += len(output)
-                while len(waits) < received // audio[0].nbytes:
+                while len(waits) < received // bytes_back:
                     waits.append(time.monotonic() - start - len(waits) * CHUNK_S)
             await talking
             return waits[SETTLING_CHUNKS:]
@@ -155,7 +153,7 @@ def main():
         print_capacity("by CPU time", partial(turnarounds_in_cpu_time, mono))
         if args.serve:
             with running_server(pipelines=folder) as server:
-                print_capacity("on a server", partial(turnarounds_on_a_server, server))
+                print_capacity("on a server", partial(turnarounds_on_a_server, server, pipeline="mono"))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from tests.support.models import load_example
+from tests.support.models import load_published
 from tests.support.speech import noisy_speech
 
 RATE, SIZE, HOP, CHUNK = 16000, 512, 256, 320
@@ -50,7 +50,7 @@ def cpu_seconds(stream, chunks):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        ours = load_example("gtcrn", Path(os.environ["HOPLINE_TEST_DATA"]), Path(folder)).stream(RATE)
+        ours = load_published("gtcrn", Path(os.environ["HOPLINE_TEST_DATA"]), Path(folder)).stream(RATE)
         bare = BareLoop(Path(folder, "gtcrn_simple.onnx"))
     x = noisy_speech()[RATE : 3 * RATE]
     np.testing.assert_allclose(ours.push(x), bare.push(x)[HOP:], atol=1e-4)

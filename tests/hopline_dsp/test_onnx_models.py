@@ -11,7 +11,7 @@ from tests.support.models import (
     assert_keeps_the_promise,
     assert_refused,
     assert_replays,
-    load_example,
+    load_published,
     loop_over_blocks,
     write_onnx,
 )
@@ -231,7 +231,7 @@ def test_a_file_that_does_not_match_its_graph_is_refused(write, graph, keys, mes
 
 @pytest.mark.parametrize("name", ["gtcrn", "ulunas"])
 def test_the_examples_equal_the_published_streaming_loop(test_data, tmp_path, name):
-    pipeline, x = load_example(name, test_data, tmp_path), noisy_speech()[16000:32003]
+    pipeline, x = load_published(name, test_data, tmp_path), noisy_speech()[16000:32003]
     session = onnxruntime.InferenceSession(next(tmp_path.glob("*.onnx")))
     feed = {argument.name: np.zeros(argument.shape, np.float32) for argument in session.get_inputs()}
     w = get_window("hann", 512)

@@ -41,12 +41,12 @@ def test_a_file_saved_on_windows_loads(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"kind": None}, "kind: expected one of conv, onnx, encodec, got none"),
-        ({"kind": ["conv"]}, "kind: expected one of conv, onnx, encodec, got ['conv']"),
+        ({"kind": None}, "kind: expected one of conv, onnx, encodec, mimi, got none"),
+        ({"kind": ["conv"]}, "kind: expected one of conv, onnx, encodec, mimi, got ['conv']"),
         ({"version": 2, "kind": "future"}, "version: expected at most 1, got 2; upgrade Hopline"),
         ({"version": "1"}, "version: should be a valid integer, got '1'"),
         ({"version": 0}, "version: should be greater than or equal to 1"),
-        ({"rate": 8000}, "unknown key 'rate'; expected one of kind, version, description, sample_rate"),
+        ({"rate": 8000}, "unknown key 'rate'; expected one of kind, version, description, url, sha256, sample_rate"),
         ({"sample_rate": None}, "sample_rate is required"),
         ({"sample_rate": 16}, "sample_rate: should be greater than or equal to 8000, got 16"),
         ({"weights": "gone.safetensors"}, "weights: expected a file at "),

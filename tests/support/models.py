@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from hopline_dsp.errors import PipelineFileError
 from tests.support.speech import noise
 
 EXAMPLES = Path(__file__).parents[2] / "dsp" / "examples"
+PUBLISHED_FILES = EXAMPLES.parent / "hopline_dsp" / "published"
 
 
 def write_toml(path, **keys):
@@ -50,11 +52,12 @@ def write_plugin(folder, **entry_points):
     (record / "entry_points.txt").write_text("\n".join(["[hopline.pipelines]", *lines]))
 
 
-def load_example(name, test_data, folder):
-    """A shipped pipeline file, with the published model beside it."""
-    for path in (EXAMPLES / f"{name}.toml", *(test_data / "models" / name).glob("*.onnx")):
-        shutil.copy(path, folder)
-    return load(folder / f"{name}.toml")
+def load_published(name, test_data, folder):
+    """A pipeline file that `hopline pull` writes, with the model already beside it."""
+    path = Path(shutil.copy(PUBLISHED_FILES / f"{name}.toml", folder))
+    (model,) = (test_data / "models").glob(f"*/{tomllib.loads(path.read_text())['model']}")
+    shutil.copy(model, folder)
+    return load(path)
 
 
 def assert_refused(path, *fragments):

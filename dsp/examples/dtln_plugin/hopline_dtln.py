@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from hopline_dsp import Design, Pipeline, ops
 from hopline_dsp.stages import Block, Chain, DftConv, ReflectPad, Stage, State, Unpad
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as onnxruntime loads
+import onnxruntime
 
 RATE, BLOCK, HOP = 16000, 512, 128
 OVERLAP = BLOCK - HOP

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from hopline_dsp.limits import MAX_RATE, MIN_RATE
 
-_LARGEST_CODE = 0xFFFF
+LARGEST_CODE = 0xFFFF
 
 
 @dataclass(frozen=True)
@@ -37,23 +37,17 @@ class Geometry:
         return self.bits * self.frames(self.sample_rate)
 
 
-class Config(BaseModel):
-    """The defaults are transformers', which are those of the 24 kHz model."""
+class LayersConfig(BaseModel):
+    """The keys that shape the convolutions. The defaults are transformers', which are those of the 24 kHz model."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    model_type: Literal["encodec"] = "encodec"
     sampling_rate: int = Field(24000, ge=MIN_RATE, le=MAX_RATE)
     audio_channels: Literal[1, 2] = 1
-    target_bandwidths: list[PositiveFloat] = Field([1.5, 3.0, 6.0, 12.0, 24.0], min_length=1)
-    normalize: bool = False
-    chunk_length_s: PositiveFloat | None = None
-    overlap: float | None = None
-
     hidden_size: PositiveInt = 128
     num_filters: PositiveInt = 32
     num_residual_layers: PositiveInt = 1
-    num_lstm_layers: PositiveInt = 2
+    num_lstm_layers: NonNegativeInt = 2
     upsampling_ratios: list[PositiveInt] = Field([8, 5, 4, 2], min_length=1)
     kernel_size: PositiveInt = 7
     last_kernel_size: PositiveInt = 7
@@ -65,7 +59,15 @@ class Config(BaseModel):
     use_conv_shortcut: bool = True
     pad_mode: Literal["reflect", "constant", "replicate"] = "reflect"
     trim_right_ratio: float = Field(1.0, ge=0, le=1)
-    codebook_size: int = Field(1024, ge=2, le=_LARGEST_CODE + 1)
+
+
+class Config(LayersConfig):
+    model_type: Literal["encodec"] = "encodec"
+    target_bandwidths: list[PositiveFloat] = Field([1.5, 3.0, 6.0, 12.0, 24.0], min_length=1)
+    normalize: bool = False
+    chunk_length_s: PositiveFloat | None = None
+    overlap: float | None = None
+    codebook_size: int = Field(1024, ge=2, le=LARGEST_CODE + 1)
 
     @property
     def geometry(self) -> Geometry:
@@ -84,8 +86,8 @@ class Config(BaseModel):
             raise ValueError("normalize and chunk_length_s must be set together or not at all")
         if self.norm_type == "time_group_norm" and not size:
             raise ValueError("time_group_norm looks at a whole signal, so it needs chunk_length_s")
-        if size > _LARGEST_CODE or size % geometry.hop:
-            raise ValueError(f"a chunk must be a multiple of {geometry.hop} samples up to {_LARGEST_CODE}, got {size}")
+        if size > LARGEST_CODE or size % geometry.hop:
+            raise ValueError(f"a chunk must be a multiple of {geometry.hop} samples up to {LARGEST_CODE}, got {size}")
         if size and not geometry.hop <= overlap <= size // 3:
             raise ValueError(f"chunks must overlap by {geometry.hop} to {size // 3} samples, got {overlap}")
         return self

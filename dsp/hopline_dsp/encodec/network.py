@@ -1,23 +1,10 @@
-"""EnCodec's encoder and decoder, built from the general stages and the tensors of a transformers checkpoint."""
-
-from collections.abc import Iterator
-from itertools import count
+"""EnCodec's weights, as stages."""
 
 import numpy as np
 
-from hopline_dsp.arrays import Floats
 from hopline_dsp.encodec.config import Config
-from hopline_dsp.encodec.group_norm import GroupNorm
-from hopline_dsp.encodec.sliced import Sliced
-from hopline_dsp.errors import PipelineFileError
+from hopline_dsp.encodec.layers import build_decoder, build_encoder
 from hopline_dsp.models.tensors import Tensors
-from hopline_dsp.ops.convolution import conv_transpose_trim
-from hopline_dsp.stages import Chain, ConvTranspose, Pointwise, Residual, Stage, Unpad, padded_conv
-from hopline_dsp.stages.layers import elu, trimmed_conv_transpose
-from hopline_dsp.stages.lstm import Lstm
-
-_INNER_LAYERS = 4
-_SLICE_FRAMES = 24
 
 
 class Network:
@@ -25,94 +12,7 @@ class Network:
 
     def __init__(self, config: Config, tensors: Tensors) -> None:
         self.config = config
-        encoder = list(_Layers(config, tensors, "encoder").encoder())
-        decoder = list(_Layers(config, tensors, "decoder").decoder())
-        hop, stride = config.geometry.hop, config.upsampling_ratios[0]
-        # The layers next to the codes have few steps and large weights, and so gain from all that a step brings.
-        self.encoder = Chain(Sliced(*encoder[:-_INNER_LAYERS], steps=_SLICE_FRAMES * hop), *encoder[-_INNER_LAYERS:])
-        self.decoder = Chain(*decoder[:_INNER_LAYERS], Sliced(*decoder[_INNER_LAYERS:], steps=_SLICE_FRAMES * stride))
+        self.encoder, self.decoder = build_encoder(config, tensors), build_decoder(config, tensors)
         books = range(config.geometry.codebooks(max(config.target_bandwidths)))
         shape = (config.codebook_size, config.hidden_size)
         self.codebooks = np.stack([tensors.take(f"quantizer.layers.{book}.codebook.embed", shape) for book in books])
-
-
-class _Layers:
-    """Tensors are named by their layer's position, in which activations count too."""
-
-    def __init__(self, config: Config, tensors: Tensors, half: str) -> None:
-        self._config, self._tensors = config, tensors
-        self._names = (f"{half}.layers.{index}" for index in count())
-
-    def encoder(self) -> Iterator[Stage]:
-        config, width = self._config, self._config.num_filters
-        yield self._conv(next(self._names), config.audio_channels, width, config.kernel_size)
-        for stride in reversed(config.upsampling_ratios):
-            yield from self._residuals(width)
-            yield self._elu()
-            yield self._conv(next(self._names), width, 2 * width, 2 * stride, stride=stride)
-            width *= 2
-        yield self._lstm(width)
-        yield self._elu()
-        yield self._conv(next(self._names), width, config.hidden_size, config.last_kernel_size)
-
-    def decoder(self) -> Iterator[Stage]:
-        config, width = self._config, self._config.num_filters << len(self._config.upsampling_ratios)
-        yield self._conv(next(self._names), config.hidden_size, width, config.kernel_size)
-        yield self._lstm(width)
-        for stride in config.upsampling_ratios:
-            yield self._elu()
-            yield self._conv_transpose(next(self._names), width, width // 2, stride)
-            width //= 2
-            yield from self._residuals(width)
-        yield self._elu()
-        yield self._conv(next(self._names), width, config.audio_channels, config.last_kernel_size)
-
-    def _elu(self) -> Stage:
-        next(self._names)
-        return Pointwise(elu)
-
-    def _residuals(self, width: int) -> Iterator[Stage]:
-        config, hidden = self._config, width // self._config.compress
-        for depth in range(config.num_residual_layers):
-            name, dilation = next(self._names), config.dilation_growth_rate**depth
-            squeeze = self._conv(f"{name}.block.1", width, hidden, config.residual_kernel_size, dilation=dilation)
-            branch = Chain(Pointwise(elu), squeeze, Pointwise(elu), self._conv(f"{name}.block.3", hidden, width, 1))
-            yield Residual(
-                branch, self._conv(f"{name}.shortcut", width, width, 1) if config.use_conv_shortcut else None
-            )
-
-    def _lstm(self, width: int) -> Stage:
-        name, take, layers = f"{next(self._names)}.lstm", self._tensors.take, []
-        for layer in range(self._config.num_lstm_layers):
-            input_weight, hidden_weight = (
-                take(f"{name}.weight_{of}_l{layer}", (4 * width, width)) for of in ("ih", "hh")
-            )
-            input_bias, hidden_bias = (take(f"{name}.bias_{of}_l{layer}", (4 * width,)) for of in ("ih", "hh"))
-            layers.append(Lstm(input_weight, hidden_weight, input_bias + hidden_bias))
-        return Residual(Chain(*layers))
-
-    def _conv(self, name: str, inputs: int, outputs: int, taps: int, *, stride: int = 1, dilation: int = 1) -> Stage:
-        config = self._config
-        weight, bias = self._kernel(name, (outputs, inputs, taps)), self._tensors.take(f"{name}.conv.bias", (outputs,))
-        conv = padded_conv(
-            weight, bias, stride=stride, dilation=dilation, causal=config.use_causal_conv, pad_mode=config.pad_mode
-        )
-        return conv if config.norm_type == "weight_norm" else Chain(conv, self._group_norm(name, outputs))
-
-    def _conv_transpose(self, name: str, inputs: int, outputs: int, stride: int) -> Stage:
-        causal, ratio = self._config.use_causal_conv, self._config.trim_right_ratio
-        weight = self._kernel(name, (inputs, outputs, 2 * stride))
-        bias = self._tensors.take(f"{name}.conv.bias", (outputs,))
-        if self._config.norm_type == "weight_norm":
-            return trimmed_conv_transpose(weight, bias, stride=stride, causal=causal, trim_right_ratio=ratio)
-        # The samples that are trimmed count in the norm's statistics.
-        trim = Unpad(*conv_transpose_trim(2 * stride, stride, causal, ratio))
-        return Chain(ConvTranspose(weight, bias, stride=stride), self._group_norm(name, outputs), trim)
-
-    def _group_norm(self, name: str, width: int) -> Stage:
-        return GroupNorm(*(self._tensors.take(f"{name}.norm.{part}", (width,)) for part in ("weight", "bias")))
-
-    def _kernel(self, name: str, shape: tuple[int, int, int]) -> Floats:
-        if (weight := self._tensors.kernel(f"{name}.conv")).shape != shape:
-            raise PipelineFileError(f"expected {name}.conv to have the shape {list(shape)}, got {list(weight.shape)}")
-        return weight

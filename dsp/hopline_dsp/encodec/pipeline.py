@@ -1,19 +1,17 @@
 """EnCodec as a pipeline: audio to audio, audio to codes, or codes to audio."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import AfterValidator, Field, create_model
 
+from hopline_dsp.design import Design
+from hopline_dsp.encodec.codec import Codec, Direction
 from hopline_dsp.encodec.network import Network
 from hopline_dsp.encodec.quantiser import Dequantise, Quantise
 from hopline_dsp.encodec.segments import SEGMENT_FIELDS, DecodeSegments, EncodeSegments
-from hopline_dsp.errors import InvalidAudioError
 from hopline_dsp.params import Params
-from hopline_dsp.pipeline import Pipeline
-from hopline_dsp.plan import Design
-from hopline_dsp.stages import Block, Chain, Pointwise, Stage
+from hopline_dsp.stages import Chain, Pointwise, Stage
 
 # An LSTM never quite forgets, so a replay of any length only comes close to the stream that broke.
 _WARMUP_SECONDS = 2
@@ -21,9 +19,7 @@ _WARMUP_SECONDS = 2
 
 class EncodecParams(Params):
     bandwidth: float
-    direction: Literal["roundtrip", "encode", "decode"] = Field(
-        "roundtrip", title="Direction", description="Audio to audio, audio to codes, or codes to audio"
-    )
+    direction: Direction = "roundtrip"
 
 
 def _params_type(bandwidths: list[float], default: float) -> type[EncodecParams]:
@@ -42,10 +38,11 @@ def _params_type(bandwidths: list[float], default: float) -> type[EncodecParams]
     return create_model("EncodecParams", __base__=EncodecParams, bandwidth=bandwidth)
 
 
-class Encodec(Pipeline):
+class Encodec(Codec):
     """A mono model codes each channel on its own. A stereo model takes channels in pairs, or one channel as both."""
 
     params_type: type[EncodecParams]
+    size_parameter = "bandwidth"
 
     def __init__(self, name: str, description: str, network: Network, bandwidth: float) -> None:
         self.name, self.description, self.network = name, description, network
@@ -63,36 +60,16 @@ class Encodec(Pipeline):
             hop, warmup = sample_rate // 100, geometry.segment_size - geometry.segment_step
         else:
             hop, warmup = geometry.hop, _WARMUP_SECONDS * sample_rate
-        width = self._frame_width(params.bandwidth)
-        if params.direction == "decode":
-            return Design(decoder, 1, row_channels, geometry.frames(warmup), takes_codes=width)
-        if params.direction == "encode":
-            return Design(encoder, hop, row_channels, warmup, gives_codes=width)
-        return Design(Chain(encoder, decoder), hop, row_channels, warmup)
+        return self.directed(encoder, decoder, params, hop=hop, row_channels=row_channels, warmup=warmup)
 
-    def process(self, audio: ArrayLike, sample_rate: int, *, channels: int | None = None, **params: Any) -> Block:
-        """As for any pipeline. To decode, `audio` is the codes, and their shape tells the channels."""
-        if params.get("direction") == "decode" and channels is None:
-            channels = self._channels_of(np.shape(audio), params.get("bandwidth"))
-        return super().process(audio, sample_rate, channels=channels, **params)
+    def frame_width(self, params: EncodecParams) -> int:
+        return self.geometry.codebooks(params.bandwidth) + (SEGMENT_FIELDS if self.geometry.segment_size else 0)
 
     def parameters(self, direction: str, bandwidth: object = None) -> EncodecParams:
         """With the default bandwidth if there is none. Raises `ParameterError`."""
         return self.params_type.parse(
             {"direction": direction} | ({} if bandwidth is None else {"bandwidth": bandwidth})
         )
-
-    def _channels_of(self, shape: tuple[int, ...], bandwidth: object) -> int:
-        chosen = self.parameters("decode", bandwidth).bandwidth
-        width = self._frame_width(chosen)
-        rows, rest = divmod(shape[0] if len(shape) == 2 else 0, width)
-        # Two channels have the shape of one at twice the bandwidth, so that is not left to a default.
-        if rest or not rows or (rows > 1 and bandwidth is None):
-            raise InvalidAudioError(
-                f"codes at {chosen:g} kbps have the shape [{width}, frames], got {shape}; "
-                "pass the bandwidth that they were encoded at"
-            )
-        return rows * self.geometry.channels
 
     def _halves(self, bandwidth: float) -> tuple[Stage, Stage]:
         network, geometry = self.network, self.geometry
@@ -101,6 +78,3 @@ class Encodec(Pipeline):
         if geometry.segment_size:
             return EncodeSegments(encoder, geometry), DecodeSegments(decoder, geometry)
         return encoder, decoder
-
-    def _frame_width(self, bandwidth: float) -> int:
-        return self.geometry.codebooks(bandwidth) + (SEGMENT_FIELDS if self.geometry.segment_size else 0)

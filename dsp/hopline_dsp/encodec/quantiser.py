@@ -49,6 +49,6 @@ def as_integers(x: Block, limit: int) -> Block:
     if (wrong := x[(x < 0) | (x >= limit) | (x != np.floor(x))]).size:
         raise InvalidAudioError(
             f"a code must be a whole number from 0 to {limit - 1}, got {wrong[0]:g}; "
-            "check that bandwidth and channels are those of the encoder"
+            "check that the parameters and channels are those of the encoder"
         )
     return x.astype(np.intp)

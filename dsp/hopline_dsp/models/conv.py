@@ -2,24 +2,27 @@
 
 import math
 import reprlib
+from typing import ClassVar
 
 from pydantic import Field
 
+from hopline_dsp.design import Design
 from hopline_dsp.errors import PipelineFileError
 from hopline_dsp.models.conv_layers import Built, Layer, build_stack, check_same_format
 from hopline_dsp.models.conv_stages import SameLength
-from hopline_dsp.models.files import RelativeFile
-from hopline_dsp.models.model_file import ModelFile
+from hopline_dsp.models.files import RelativePath
+from hopline_dsp.models.model_file import ModelFile, ModelPipeline
 from hopline_dsp.models.tensors import Tensors
 from hopline_dsp.pipeline import Pipeline
-from hopline_dsp.plan import Design
 from hopline_dsp.stages import Chain, Framed
 
 
 class ConvFile(ModelFile):
-    weights: RelativeFile
+    weights: RelativePath
     layers: list[Layer] = Field(min_length=1)
     ignore_tensors: list[str] = Field(default_factory=list)
+
+    location_key: ClassVar[str] = "weights"
 
     def build(self, name: str) -> Pipeline:
         stack = self._stack()
@@ -29,10 +32,10 @@ class ConvFile(ModelFile):
             design = Design(framed, self.frame_step, self.channels, warmup=self.frame_size)
         else:
             design = Design(stage, stage.period[0], self.channels, warmup=math.ceil(stack.reach))
-        return self.tried(name, design, "layers")
+        return self.tried(ModelPipeline(name, self, design), "layers")
 
     def _stack(self) -> Built:
-        tensors = Tensors(self.weights)
+        tensors = Tensors(*self.fetch())
         stack = build_stack(self.layers, tensors, self.channels, "layers")
         if unused := tensors.unused([*self.ignore_tensors, "*.num_batches_tracked"]):
             raise PipelineFileError(

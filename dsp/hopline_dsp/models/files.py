@@ -19,18 +19,16 @@ _KINDS = {
     "conv": "hopline_dsp.models.conv:ConvFile",
     "onnx": "hopline_dsp.models.onnx:OnnxFile",
     "encodec": "hopline_dsp.encodec.pipeline_file:EncodecFile",
+    "mimi": "hopline_dsp.mimi.pipeline:MimiFile",
 }
 
 
-def _existing_file(path: Path, info: ValidationInfo) -> Path:
-    path = Path((info.context or {}).get("folder", ""), path)
-    if not path.is_file():
-        raise ValueError(f"expected a file at {path}")
-    return path
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), path)
 
 
-RelativeFile = Annotated[Path, Field(strict=False), AfterValidator(_existing_file)]
-"""The type of a key that names an existing file, relative to the pipeline file."""
+RelativePath = Annotated[Path, Field(strict=False), AfterValidator(_beside_the_file)]
+"""The type of a key that names a file, relative to the pipeline file."""
 
 
 class Table(BaseModel):
@@ -71,12 +69,17 @@ class PipelineFile(Table):
 def read_pipeline_file(path: Path) -> Pipeline:
     """The pipeline that the file describes, named after it. Raises `PipelineFileError`."""
     try:
-        keys = _read_keys(path)
-        return _kind(keys).model_validate(keys, context={"folder": path.parent}).build(path.stem)
-    except ValidationError as error:
-        raise PipelineFileError(f"{path}: {explain(error)}") from None
+        return parse_keys(_read_keys(path), path.parent).build(path.stem)
     except (HoplineError, OSError) as error:
         raise PipelineFileError(f"{path}: {error}") from error
+
+
+def parse_keys(keys: dict[str, Any], folder: Path) -> PipelineFile:
+    """The keys of a file in `folder`, checked by their kind. Raises `PipelineFileError`."""
+    try:
+        return _kind(keys).model_validate(keys, context={"folder": folder})
+    except ValidationError as error:
+        raise PipelineFileError(explain(error)) from None
 
 
 def _read_keys(path: Path) -> dict[str, Any]:

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.design import Design
 from hopline_dsp.errors import ModelError, PipelineFileError
 from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
-from hopline_dsp.models.files import PipelineFile
+from hopline_dsp.models.fetched_file import FetchedFile
 from hopline_dsp.pipeline import Pipeline
-from hopline_dsp.plan import Design
 
 MOST_SAMPLES = 1 << 21
 """Bounds every count in a file, so that a slip of the keyboard is an error and not a full memory."""
@@ -18,7 +18,7 @@ MOST_SAMPLES = 1 << 21
 NO_PICKLE = "Pickle files (.pt, .pth, .ckpt) are never loaded, because they can run code"
 
 
-class ModelFile(PipelineFile):
+class ModelFile(FetchedFile):
     sample_rate: int = Field(ge=MIN_RATE, le=MAX_RATE)
     channels: int = Field(default=1, ge=1, le=MAX_CHANNELS)
     frame_size: int = Field(default=0, ge=1, le=MOST_SAMPLES)
@@ -33,22 +33,25 @@ class ModelFile(PipelineFile):
             raise ValueError(f"frame_step: expected 1 to frame_size ({self.frame_size}), got {found}")
         return self
 
-    def tried(self, name: str, design: Design, key: str) -> Pipeline:
+    def tried(self, pipeline: "ModelPipeline", key: str) -> Pipeline:
         """The pipeline, once it has run. A failure is blamed on `key`."""
-        pipeline = _ModelPipeline(name, self.description, self.sample_rate, design)
+        noise = trial_noise(self.channels, pipeline.model_design.hop + self.sample_rate // 50)
         try:
-            pipeline.process(trial_noise(self.channels, design.hop + self.sample_rate // 50), self.sample_rate)
+            pipeline.process(noise, self.sample_rate)
         except ModelError as error:
             raise PipelineFileError(f"{key}: expected a trial run on quiet noise to succeed, but {error}") from error
         return pipeline
 
 
-class _ModelPipeline(Pipeline):
-    def __init__(self, name: str, description: str, model_rate: int, design: Design) -> None:
-        self.name, self.description, self.model_rate, self._design = name, description, model_rate, design
+class ModelPipeline(Pipeline):
+    model_rate: int
+
+    def __init__(self, name: str, file: ModelFile, design: Design) -> None:
+        self.name, self.description, self.model_rate = name, file.description, file.sample_rate
+        self.file, self.model_design = file, design
 
     def design(self, sample_rate: int, channels: int, params: Any) -> Design:
-        return self._design
+        return self.model_design
 
 
 def trial_noise(*shape: int) -> Floats:

@@ -5,15 +5,18 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from hopline_dsp.design import Design
 from hopline_dsp.errors import PipelineFileError
-from hopline_dsp.models.files import RelativeFile
+from hopline_dsp.models.files import RelativePath
+from hopline_dsp.models.mixing import NO_LIMIT_DB
 from hopline_dsp.models.model_file import MOST_SAMPLES, ModelFile
 from hopline_dsp.models.onnx_graph import Graph, Port, element_type, open_session
-from hopline_dsp.models.onnx_stages import GraphStage, SpectrumModel, WholeFrameModel, WindowedOverlapAdd
+from hopline_dsp.models.onnx_inputs import Parameter, ParameterName, filled, initial_state, smallest
+from hopline_dsp.models.onnx_pipeline import OnnxPipeline, params_type
+from hopline_dsp.models.onnx_stages import FramedModel, GraphStage, SpectrumModel, WindowedOverlapAdd
 from hopline_dsp.models.windows import WindowName, dual_window, named_window
 from hopline_dsp.pipeline import Pipeline
-from hopline_dsp.plan import Design
-from hopline_dsp.stages import Chain, DftConv, DftConvTranspose, Frame, Framed, Pointwise, ReflectPad, Stage, Unpad
+from hopline_dsp.stages import Chain, DftConv, DftConvTranspose, Frame, Pointwise, ReflectPad, Stage, Unpad
 
 _Axis = Literal["batch", "channels", "frames", "samples", "bins", "complex"]
 
@@ -22,12 +25,15 @@ _WAVEFORM_AXES_BY_RANK = {1: ["samples"], 2: ["batch", "samples"], 3: ["batch", 
 _FOREIGN_KEYS = {
     "spectrum": set(),
     "waveform": {"mask"},
-    "framed": {"mask", "state", "state_shapes", "warmup_ms", "delay", "window", "window_size", "synthesis_window"},
+    "framed": {
+        *("mask", "delay", "window", "window_size", "synthesis_window"),
+        *("state", "state_shapes", "initial_state", "warmup_ms"),
+    },
 }
 
 
 class OnnxFile(ModelFile):
-    model: RelativeFile
+    model: RelativePath
     mode: Literal["spectrum", "waveform", "framed"]
     frame_size: int = Field(ge=1, le=MOST_SAMPLES)
     window: WindowName = "rectangular"
@@ -41,8 +47,12 @@ class OnnxFile(ModelFile):
     mask: bool = False
     state: dict[str, str] = Field(default_factory=dict)
     state_shapes: dict[str, list[PositiveInt]] = Field(default_factory=dict)
+    initial_state: dict[str, bool | int | float | str] = Field(default_factory=dict)
     constants: dict[str, bool | int | float] = Field(default_factory=dict)
+    parameters: dict[ParameterName, Parameter] = Field(default_factory=dict)
     warmup_ms: float = Field(default=3000, ge=0, le=60_000)
+    attenuation_limit_db: float = Field(default=NO_LIMIT_DB, ge=0, le=NO_LIMIT_DB)
+    keep_high_band: bool = False
 
     @model_validator(mode="after")
     def _check_keys_together(self) -> Self:
@@ -52,20 +62,24 @@ class OnnxFile(ModelFile):
             raise ValueError('window is required with mode = "spectrum": the one that the model was trained with')
         if self.window_size and self.window_size > self.frame_size:
             raise ValueError(f"window_size: expected at most frame_size ({self.frame_size}), got {self.window_size}")
-        if strays := self.state_shapes.keys() - self.state.keys():
-            raise ValueError(f"state_shapes.{min(strays)}: expected one of the keys of state, {list(self.state)}")
+        for key in ("state_shapes", "initial_state"):
+            if strays := getattr(self, key).keys() - self.state.keys():
+                raise ValueError(f"{key}.{min(strays)}: expected one of the keys of state, {list(self.state)}")
         return self
 
     def build(self, name: str) -> Pipeline:
         graph, input_axes, output_axes = self._graph()
         stage: Stage
         if self.mode == "framed":
-            model = WholeFrameModel(graph, input_axes, output_axes, size=self.frame_size)
-            stage = Framed(model, size=self.frame_size, step=self.frame_step)
+            stage = FramedModel(GraphStage(graph, input_axes, output_axes), size=self.frame_size, step=self.frame_step)
         else:
             stage = self._continuous(graph, input_axes, output_axes)
         memory = round(self.warmup_ms * self.sample_rate / 1000) if self.state else 0
-        return self.tried(name, Design(stage, self.frame_step, self.channels, self.frame_size + memory), "model")
+        late = (self.frame_size + self.delay) * self.frame_step  # a whole number of hops, by which output has begun
+        design = Design(stage, self.frame_step, self.channels, self.frame_size + memory, late - stage.emitted(late))
+        own = {key: self.parameters[key].field(key, graph.initial[name]) for name, key in graph.parameters.items()}
+        params = params_type(self.attenuation_limit_db, self.keep_high_band, own)
+        return self.tried(OnnxPipeline(name, self, design, params), "model")
 
     def _continuous(self, graph: Graph, input_axes: list[str], output_axes: list[str]) -> Stage:
         size, step, window_size = self.frame_size, self.frame_step, self.window_size or self.frame_size
@@ -89,12 +103,16 @@ class OnnxFile(ModelFile):
 
     def _graph(self) -> tuple[Graph, list[str], list[str]]:
         """Match the keys to the graph's inputs, and one trial frame to the outputs that they promise."""
-        session = open_session(self.model)
+        session = open_session(*self.fetch())
         inputs = {argument.name: argument for argument in session.get_inputs()}
         outputs = {argument.name: argument for argument in session.get_outputs()}
-        constants = {
-            name: _constant(_claim(inputs, name, "constants"), value) for name, value in self.constants.items()
-        }
+        initial, parameters = {}, {}
+        for name, value in self.constants.items():
+            initial[name] = _constant(_claim(inputs, name, "constants"), value, f"constants.{name}")
+        for name, parameter in self.parameters.items():
+            argument = _claim(inputs, parameter.input or name, f"parameters.{name}.input")
+            initial[argument.name] = _constant(argument, parameter.default, f"parameters.{name}.default")
+            parameters[argument.name] = name
         state_inputs = [_claim(inputs, name, "state") for name in self.state]
         for name, output in self.state.items():
             _claim(outputs, output, f"state.{name}")
@@ -108,7 +126,9 @@ class OnnxFile(ModelFile):
         batch_symbol = audio_in.shape[source.batch_axis] if audio_in.shape and source.batch_axis is not None else None
         states = {self._state_port(argument, batch_symbol): self.state[argument.name] for argument in state_inputs}
 
-        feed = constants | {port.name: np.zeros(port.shape, port.dtype) for port in (source, *states)}
+        for port in states:
+            initial[port.name] = initial_state(port, self.initial_state.get(port.name, 0), self.folder)
+        feed = initial | {source.name: np.zeros(source.shape, source.dtype)}
         try:
             frame, *fed_back = session.run([audio_out.name, *states.values()], feed)
         except Exception as error:
@@ -118,7 +138,7 @@ class OnnxFile(ModelFile):
             if (found := _describe(np.asarray(tensor))) != (expected := _describe(feed[port.name])):
                 raise PipelineFileError(f"state.{port.name}: expected {output} to be {expected}, got {found}")
         result = self._audio_port(audio_out, "output", output_axes, list(np.shape(frame)))
-        return Graph(session, source, result, states, constants), input_axes, output_axes
+        return Graph(session, source, result, states, parameters, initial), input_axes, output_axes
 
     def _audio_port(self, argument: Any, key: str, axes: list[str], found: list[Any]) -> Port:
         sizes = {"batch": 1, "channels": self.channels, "frames": 1}
@@ -145,7 +165,7 @@ class OnnxFile(ModelFile):
     def _state_port(self, argument: Any, batch_symbol: object) -> Port:
         name, declared = argument.name, argument.shape
         open_axes = [axis for axis, size in enumerate(declared) if not isinstance(size, int)]
-        shape = self.state_shapes.get(name, _smallest(declared))
+        shape = self.state_shapes.get(name, smallest(declared))
         if len(open_axes) > 1 and name not in self.state_shapes:
             raise PipelineFileError(f"state_shapes.{name}: expected one stream's shape, as the graph says {declared}")
         if declared and not _fits(shape, declared):
@@ -165,19 +185,8 @@ def _claim(unclaimed: dict[str, Any], name: str | None, key: str) -> Any:
     return unclaimed.pop(name)
 
 
-def _constant(argument: Any, value: float) -> Any:
-    key = f"constants.{argument.name}"
-    dtype = element_type(argument, key)
-    with np.errstate(all="ignore"):
-        element = np.array(value).astype(dtype)
-    if not np.isclose(float(element), value, rtol=1e-3 if dtype.kind == "f" else 0):
-        raise PipelineFileError(f"{key}: expected a value that fits {dtype}, got {value}")
-    return np.full(_smallest(argument.shape), element)
-
-
-def _smallest(declared: list[Any]) -> list[int]:
-    """A graph declares an open size as a name or as None."""
-    return [size if isinstance(size, int) else 1 for size in declared]
+def _constant(argument: Any, value: float, key: str) -> Any:
+    return filled(smallest(argument.shape), element_type(argument, key), value, key)
 
 
 def _fits(shape: list[int], declared: list[Any]) -> bool:

@@ -1,17 +1,20 @@
 """An ONNX graph run frame by frame, with each stream's state tensors fed back to it."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import PipelineFileError
 from hopline_dsp.models.model_file import NO_PICKLE, trial_noise
 from hopline_dsp.stages import Block, State
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as onnxruntime loads
+import onnxruntime
 
 _MOST_ROWS = 64  # in one call, which bounds the graph's working memory
 _DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"} | {
@@ -61,29 +64,47 @@ class Port:
 
 
 class Graph:
-    """`states` pairs each state input with the name of the output that feeds it."""
+    """`states` pairs each state input with the output that feeds it, and `parameters` an input with its parameter.
+
+    `initial` has every input but the audio, as one new stream feeds it.
+    """
 
     def __init__(
-        self, session: Any, source: Port, result: Port, states: Mapping[Port, str], constants: Mapping[str, Block]
+        self,
+        session: Any,
+        source: Port,
+        result: Port,
+        states: Mapping[Port, str],
+        parameters: Mapping[str, str],
+        initial: Mapping[str, Block],
     ) -> None:
-        self.session, self.source, self.result, self.constants = session, source, result, dict(constants)
-        self.states = list(states)
+        self.session, self.source, self.result = session, source, result
+        self.states, self.parameters, self.initial = list(states), parameters, dict(initial)
         self._outputs = [result.name, *states.values()]
         self._fed_back = [port.name for port in states]
         self.rows_a_call = _MOST_ROWS if self._batches_faithfully() else 1
 
     def start(self, rows: int) -> State:
-        # The engine holds no element narrower than 4 bytes, and a float32 holds any that is.
-        return {
-            port.name: np.zeros((rows, *port.shape), port.dtype if port.dtype.itemsize >= 4 else np.float32)
-            for port in self.states
-        }
+        state = {}
+        for name in (*self._fed_back, *self.parameters):
+            tensor = self.initial[name]
+            # The engine holds no element narrower than 4 bytes, and a float32 holds any that is.
+            state[name] = np.full((rows, *tensor.shape), tensor, tensor.dtype if tensor.itemsize >= 4 else np.float32)
+        return state
+
+    def update(self, state: State, params: Any) -> None:
+        for name, parameter in self.parameters.items():
+            state[name][...] = getattr(params, parameter)
 
     def run(self, frames: Block, state: State) -> Floats:
         """Turn [frames, rows, *source.shape] into [frames, rows, *result.shape], and update `state`."""
-        if self.states or self.rows_a_call == 1:
+        # A call takes one value of each parameter.
+        if self.rows_a_call == 1 or any((state[name] != state[name][:1]).any() for name in self.parameters):
+            return self._run(frames, state, 1)
+        if self.states:
             return self._run(frames, state, self.rows_a_call)
-        side_by_side = self._run(frames.reshape(1, -1, *self.source.shape), state, self.rows_a_call)
+        for_each_frame = {name: values.repeat(len(frames), axis=0) for name, values in state.items()}
+        side_by_side = self._run(frames.reshape(1, -1, *self.source.shape), for_each_frame, self.rows_a_call)
         return side_by_side.reshape(*frames.shape[:2], *self.result.shape)
 
     def _run(self, frames: Block, state: State, rows_a_call: int) -> Floats:
@@ -96,8 +117,10 @@ class Graph:
         return np.concatenate(results, axis=1)
 
     def _run_together(self, frames: Block, state: State) -> Floats:
-        source, result, feed = self.source, self.result, self.constants.copy()
+        source, result, feed = self.source, self.result, self.initial.copy()
         results = np.empty((*frames.shape[:2], *result.shape), np.float32)
+        for name in self.parameters:
+            feed[name] = state[name][0, ...].astype(feed[name].dtype)
         for port in self.states:
             feed[port.name] = port.to_graph(state[port.name])
         for index in range(len(frames)):

@@ -7,7 +7,7 @@ import numpy as np
 from hopline_dsp import ops
 from hopline_dsp.arrays import Floats
 from hopline_dsp.models.onnx_graph import Graph
-from hopline_dsp.stages import Block, Stage, State
+from hopline_dsp.stages import Block, Framed, Stage, State
 
 # Where a block has each axis. A graph's other axes, "batch" and "frames", have a size of 1 for one stream.
 _POSITIONS = {"channels": 1, "samples": 3, "bins": 3, "complex": 4}
@@ -24,7 +24,12 @@ class GraphStage(Stage):
         self._result_shape = [sizes.get(axis, 1) for axis in _own_axes(output_axes)]
 
     def start(self, rows: int, params: Any) -> State:
-        return self.graph.start(rows)
+        state = self.graph.start(rows)
+        self.update(state, params)
+        return state
+
+    def update(self, state: State, params: Any) -> None:
+        self.graph.update(state, params)
 
     def step(self, x: Block, state: State) -> Block:
         outer = (x.shape[2], len(x))
@@ -60,15 +65,19 @@ class SpectrumModel(GraphStage):
         return y
 
 
-class WholeFrameModel(GraphStage):
-    """For `Framed`: each row is a frame, and a stream's short last ones are filled with silence."""
+class FramedModel(Framed):
+    """Unlike other framed stages, a graph has parameters, and needs a stream's short last frames filled."""
 
-    def __init__(self, graph: Graph, input_axes: list[str], output_axes: list[str], *, size: int) -> None:
-        super().__init__(graph, input_axes, output_axes)
-        self.size = size
+    def start(self, rows: int, params: Any) -> State:
+        return {"graph": self.inner.start(rows, params)}
 
-    def step(self, x: Block, state: State) -> Block:
-        return super().step(ops.pad1d(x, 0, self.size - x.shape[2], "constant")[:, :, None], state)[:, :, 0]
+    def update(self, state: State, params: Any) -> None:
+        self.inner.update(state["graph"], params)
+
+    def _run(self, frames: Block, state: State) -> Block:
+        length = frames.shape[3]
+        y = self.inner.step(ops.pad1d(frames, 0, self.frame.size - length, "constant"), state["graph"])
+        return self.overlap_add.step(y[..., :length], state)
 
 
 class WindowedOverlapAdd(Stage):

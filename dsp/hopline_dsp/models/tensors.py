@@ -50,7 +50,7 @@ class Tensors:
         if not np.isfinite(values).all():
             raise PipelineFileError(f"expected {name} to be finite, but it holds NaN or infinity")
         self._unused.discard(name)
-        return values.astype(np.float32)
+        return values.astype(np.float32, copy=False)
 
     def optional(self, name: str, *shapes: tuple[int, ...]) -> Floats | None:
         return self.take(name, *shapes) if name in self._stored else None

@@ -132,4 +132,6 @@ typedef struct {
                     Rows speech);
     // `phase` is how far into a hop the input starts.
     void (*level)(const Leveller *, int rows, ptrdiff_t samples, int phase, Rows input, Rows state, Rows output);
+    void (*elu)(ptrdiff_t count, const float *x, float *y);
+    void (*project)(int count, int depth, int outputs, Rows lines, Rows weight, Rows result);
 } Path;

@@ -28,15 +28,21 @@ static void discard(PyObject *capsule) {
     PyMem_Free(p);
 }
 
+static const Path *path_named(const char *name) {
+    const Path *paths[MOST_PATHS], *path = NULL;
+    for (int i = usable_paths(paths); i--;)
+        if (!strcmp(paths[i]->name, name)) path = paths[i];
+    require(path, name, "is not a path that this processor can run");
+    return path;
+}
+
 // From (path, description) to (capsule, floats of state in a row). `read` fills in the stage and gives that size.
 static PyObject *prepare(PyObject *args, const char *kind, int (*read)(Reader *, void *)) {
     const char *name;
     PyObject *values;
     if (!PyArg_ParseTuple(args, "sO!", &name, &PyDict_Type, &values)) return NULL;
-    const Path *paths[MOST_PATHS], *path = NULL;
-    for (int i = usable_paths(paths); i--;)
-        if (!strcmp(paths[i]->name, name)) path = paths[i];
-    if (!require(path, name, "is not a path that this processor can run")) return NULL;
+    const Path *path = path_named(name);
+    if (!path) return NULL;
 
     Prepared *p = PyMem_Calloc(1, sizeof *p);
     if (!p) return PyErr_NoMemory();
@@ -97,6 +103,39 @@ static PyObject *level(PyObject *module, PyObject *args) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *elu(PyObject *module, PyObject *args) {
+    const char *name;
+    PyObject *arrays[2];
+    if (!PyArg_ParseTuple(args, "sOO", &name, &arrays[0], &arrays[1])) return NULL;
+    const Path *path = path_named(name);
+    Borrowed b;
+    b.count = 0;
+    Py_ssize_t shape[] = {1, ANY};
+    Rows input = borrow_rows(&b, arrays[0], "input", false, 2, shape);
+    Rows output = borrow_rows(&b, arrays[1], "output", true, 2, shape);
+    if (!PyErr_Occurred()) WITHOUT_GIL_OR_DENORMALS(path->elu(shape[1], input.data, output.data));
+    give_back(&b);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *project(PyObject *module, PyObject *args) {
+    const char *name;
+    PyObject *arrays[3];
+    if (!PyArg_ParseTuple(args, "sOOO", &name, &arrays[0], &arrays[1], &arrays[2])) return NULL;
+    const Path *path = path_named(name);
+    Borrowed b;
+    b.count = 0;
+    Py_ssize_t taken[] = {ANY, ANY};
+    Rows lines = borrow_rows(&b, arrays[0], "lines", false, 2, taken);
+    Py_ssize_t weights[] = {ANY, taken[1]};
+    Rows weight = borrow_rows(&b, arrays[1], "weight", false, 2, weights);
+    Rows result = borrow_rows(&b, arrays[2], "result", true, 2, (Py_ssize_t[]){taken[0], weights[0]});
+    if (require(taken[1] < INT_MAX / 2, "lines", "are too long"))
+        WITHOUT_GIL_OR_DENORMALS(path->project(taken[0], taken[1], weights[0], lines, weight, result));
+    give_back(&b);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *paths(PyObject *module, PyObject *unused) {
     const Path *usable[MOST_PATHS];
     PyObject *found = PyDict_New();
@@ -117,6 +156,8 @@ static PyMethodDef methods[] = {
     {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, speech, waiting)"},
     {"prepare_leveller", prepare_leveller, METH_VARARGS, "prepare_leveller(path, description) -> (leveller, state size)"},
     {"level", level, METH_VARARGS, "level(leveller, input, state, output, phase)"},
+    {"elu", elu, METH_VARARGS, "elu(path, input, output)"},
+    {"project", project, METH_VARARGS, "project(path, lines, weight, result)"},
     {0},
 };
 
