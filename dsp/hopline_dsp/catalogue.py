@@ -16,13 +16,15 @@ from hopline_dsp.limits import MAX_CHAIN_PARTS
 from hopline_dsp.models.files import read_pipeline_file
 from hopline_dsp.models.home import pulled_folder
 from hopline_dsp.pipeline import Pipeline
-from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic
+from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic, Isolate
 from hopline_dsp.pipelines.filter import Filter
 from hopline_dsp.pipelines.level import Level
 from hopline_dsp.pipelines.passthrough import Passthrough
 from hopline_dsp.stages import SPEECH
 
 _PLUGIN_GROUP = "hopline.pipelines"
+# Any other built-in pipeline gives way to a user's own of the same name, which may be older than it.
+_RESERVED = ("denoise", "denoise-classic", "filter", "passthrough")
 
 
 def load(name: str | Path, folder: str | Path | None = None) -> Pipeline:
@@ -36,7 +38,7 @@ def load(name: str | Path, folder: str | Path | None = None) -> Pipeline:
     loaders = cache(partial(_loaders, folder))
 
     def load_one(part: str) -> Pipeline:
-        if part in _built_in() and folder is None:
+        if part in _RESERVED and folder is None:
             return _built_in()[part]
         if part in loaders():
             return loaders()[part]()
@@ -55,13 +57,13 @@ def load_all(folder: str | Path | None = None) -> dict[str, Pipeline]:
 
 
 def _loaders(folder: str | Path | None) -> dict[str, Callable[[], Pipeline]]:
-    loaders: dict[str, Callable[[], Pipeline]] = {name: partial(_built_in().__getitem__, name) for name in _built_in()}
-    loaders |= {name: partial(_load_plugin, entry) for name, entry in _plugins().items()}
+    own: dict[str, Callable[[], Pipeline]] = {name: partial(_load_plugin, entry) for name, entry in _plugins().items()}
     for path in _pipeline_files(Path(folder)) if folder is not None else ():
-        if path.stem in loaders:
-            owner = "a built-in pipeline" if path.stem in _built_in() else "a plug-in or another file"
+        if path.stem in (*_RESERVED, *own):
+            owner = "a built-in pipeline" if path.stem in _RESERVED else "a plug-in or another file"
             raise PipelineFileError(f"{path}: the name {path.stem} belongs to {owner}; rename the file")
-        loaders[path.stem] = partial(read_pipeline_file, path)
+        own[path.stem] = partial(read_pipeline_file, path)
+    loaders = {name: partial(_built_in().__getitem__, name) for name in _built_in()} | own
     with suppress(PipelineFileError):  # nothing has been pulled
         for path in _pipeline_files(pulled_folder()):
             loaders.setdefault(path.stem, partial(read_pipeline_file, path))
@@ -105,7 +107,10 @@ def _unknown(name: str, known: Iterable[str]) -> UnknownPipelineError:
 
 @cache
 def _built_in() -> dict[str, Pipeline]:
-    return {pipeline.name: pipeline for pipeline in (Denoise(), DenoiseClassic(), Level(), Filter(), Passthrough())}
+    return {
+        pipeline.name: pipeline
+        for pipeline in (Denoise(), Isolate(), DenoiseClassic(), Level(), Filter(), Passthrough())
+    }
 
 
 def _pipeline_files(folder: Path) -> list[Path]:
@@ -120,7 +125,7 @@ def _pipeline_files(folder: Path) -> list[Path]:
 def _plugins() -> dict[str, EntryPoint]:
     plugins: dict[str, EntryPoint] = {}
     for entry in sorted(entry_points(group=_PLUGIN_GROUP), key=lambda entry: entry.name):
-        if entry.name in _built_in() or entry.name in plugins:
+        if entry.name in _RESERVED or entry.name in plugins:
             owner = plugins[entry.name].value if entry.name in plugins else "a built-in pipeline"
             raise ModelError(f"plug-in {entry.name} ({entry.value}): its name belongs to {owner}")
         plugins[entry.name] = entry

@@ -52,6 +52,7 @@ class Decoder(Pipeline):
 
 
 PIPELINES = load_all() | {each.name: each for each in (Model(), Encoder(), Decoder())}
+HALVE = {"gain.weight": np.full((1, 1, 1), 0.5)}
 LINKED = {"denoise-classic": {"link_channels": True}, "filter": {"highpass_hz": 300}}
 
 
@@ -164,9 +165,8 @@ def test_streams_of_one_chain_share_a_plan_and_leave_nothing_behind():
 
 
 def test_a_chain_loads_the_files_that_it_names_and_no_others(tmp_path):
-    halve = {"gain.weight": np.full((1, 1, 1), 0.5)}
     for name in ("A.TOML", "b,c.toml"):
-        write_conv(tmp_path / name, halve, layers=[{"type": "conv", "name": "gain"}])
+        write_conv(tmp_path / name, HALVE, layers=[{"type": "conv", "name": "gain"}])
     (tmp_path / "broken.toml").write_text("?")
     for name, gain in [
         (f"{tmp_path}/A.TOML,passthrough", 0.5),
@@ -175,6 +175,11 @@ def test_a_chain_loads_the_files_that_it_names_and_no_others(tmp_path):
         (f"{tmp_path}/b,c.toml", 0.5),
     ]:
         assert_allclose(load(name, tmp_path).process(np.ones(3), 16000), gain, atol=1e-6)
+
+
+def test_a_users_own_level_or_isolate_keeps_its_name(tmp_path):
+    write_conv(tmp_path / "level.toml", HALVE, layers=[{"type": "conv", "name": "gain"}], description="Mine.")
+    assert load("level", tmp_path).description == load_all(tmp_path)["level"].description == "Mine."
 
 
 def test_a_chain_is_heavy_if_any_part_is():

@@ -16,8 +16,9 @@ PARAMS = {
     "filter": [{"highpass_hz": 200}, {"lowpass_hz": 3000, "gain_db": -3}],
     "denoise": [{}, {"attenuation_limit_db": 6}],
     "denoise-classic": [{}, {"attenuation_limit_db": 6}],
+    "isolate": [{}, {"attenuation_limit_db": 6}],
     "level": [{}, {"target_dbfs": -10}],
-    "denoise,level": [{}, {"attenuation_limit_db": 6, "level.target_dbfs": -30}],
+    "isolate,level": [{}, {"attenuation_limit_db": 6, "level.target_dbfs": -30}],
     "denoise-classic,filter": [{"highpass_hz": 200}, {"attenuation_limit_db": 6, "gain_db": -3}],
 }
 RATES = [8000, 11025, 16000, 22050, 44100, 48000]

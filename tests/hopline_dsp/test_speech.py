@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from hopline_dsp import Params, SpeechEvent, engine, load
+from hopline_dsp import Params, SpeechEvent, engine, load, load_all
 from hopline_dsp.chain import chain
 from hopline_dsp.errors import ParameterError
 from hopline_dsp.listener import Listener
@@ -131,6 +131,7 @@ def test_a_wrong_request_names_its_fault(options, message):
 
 
 def test_a_pipeline_without_an_estimate_names_those_that_have_one():
+    assert [name for name, each in load_all().items() if each.side_outputs] == ["denoise", "isolate"]
     with pytest.raises(ParameterError, match=r"filter does not estimate speech.*denoise or isolate"):
         load("filter").stream(16000, events="speech")
     with pytest.raises(ParameterError, match="use mine, alone"):
