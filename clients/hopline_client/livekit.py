@@ -18,6 +18,7 @@ class HoplineProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
     def __init__(self, pipeline: str = "denoise", **params: Any) -> None:
         self._filter = LocalFilter(pipeline, params)
         self._enabled = True
+        self._participant: str | None = None
 
     @property
     def enabled(self) -> bool:
@@ -39,6 +40,12 @@ class HoplineProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
         rate, channels, samples = frame.sample_rate, frame.num_channels, frame.samples_per_channel
         audio = self._filter.process(frame.data[: channels * samples], rate, channels)
         return rtc.AudioFrame(bytearray(audio), rate, channels, samples, userdata=frame.userdata)
+
+    def _on_stream_info_updated(self, *, room_name: str, participant_identity: str, publication_sid: str) -> None:
+        # An agent keeps its processor when it turns to another participant, who must not inherit this one's audio.
+        if self._participant not in (None, participant_identity):
+            self._filter.reset()
+        self._participant = participant_identity
 
     def _close(self) -> None:
         self._filter.reset()

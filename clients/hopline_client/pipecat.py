@@ -1,25 +1,55 @@
-"""Hopline as a Pipecat audio filter. Needs the `pipecat` extra; docs/agents.md describes it."""
+"""Hopline as Pipecat's audio filter and voice detector. Needs the `pipecat` extra; docs/agents.md describes them."""
 
 import asyncio
+import inspect
+from collections import deque
+from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 from loguru import logger
 from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
-from pipecat.frames.frames import FilterControlFrame, FilterEnableFrame, FilterUpdateSettingsFrame
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
+from pipecat.frames.frames import FilterControlFrame, FilterEnableFrame, FilterUpdateSettingsFrame, InputAudioRawFrame
 
 from hopline_client.client import AsyncClient
 from hopline_client.filters.delay_line import DelayLine
 from hopline_client.filters.local import LocalFilter
+from hopline_client.filters.participants import Filter, Participants
 from hopline_client.filters.remote import RemoteFilter
+from hopline_dsp import pcm
+from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import ParameterError
+from hopline_dsp.speech import SpeechOptions
 
-__all__ = ["HoplineFilter"]
+__all__ = ["HoplineFilter", "HoplineVADAnalyzer"]
 
 _TIMEOUT_S = 2
+_CALLERS_SEARCHED = 5  # enough for a filter that a subclass or another filter wraps
+_FRAMES_KEPT = 500
+_VAD_FRAME_S = 0.02
+_LOUD_DBFS = -40  # what counts as speech while there is no estimate
+
+
+class _Chances:
+    """The chances of speech in the filter's latest frames, which may wait or be dropped on their way to an analyser."""
+
+    def __init__(self) -> None:
+        self._frames: deque[tuple[bytes, Floats | None]] = deque(maxlen=_FRAMES_KEPT)
+
+    def keep(self, audio: bytes, chances: Floats | None) -> None:
+        self._frames.appendleft((audio, chances))
+
+    def of(self, audio: bytes) -> Floats | None:
+        """Those of this very frame or, if it was changed on the way, of the latest."""
+        latest = self._frames[0][1] if self._frames else None
+        return next((chances for kept, chances in self._frames if kept is audio), latest)
 
 
 class HoplineFilter(BaseAudioFilter):
     """Pass it to a transport as `audio_in_filter`. Each frame comes back the same size.
+
+    Each participant is filtered on their own.
 
     Args:
         url: a server's address. Without one, the pipeline runs in this process.
@@ -43,13 +73,14 @@ class HoplineFilter(BaseAudioFilter):
         super().__init__()
         # What a reconnecting stream would replay is too late for a call, so the filter reconnects by itself.
         self._client = AsyncClient(url, api_key=api_key, retry_s=0, timeout_s=_TIMEOUT_S) if url else None
-        self._local = None if url else LocalFilter(pipeline, params)
-        self._remote: RemoteFilter | None = None
-        self._options = params | {"pipeline": pipeline}
-        self._channels, self._delay_ms, self._max_wait_ms = channels, delay_ms, max_wait_ms
+        self._options: dict[str, Any] = {"pipeline": pipeline}
+        self._params, self._channels, self._delay_ms, self._max_wait_ms = params, channels, delay_ms, max_wait_ms
         self._sample_rate = 0
         self._enabled = True
         self._turn = asyncio.Lock()  # control frames come from another task than audio does
+        self._local = None if url else LocalFilter(pipeline, params)
+        self._participants = Participants(self._local) if self._local else None
+        self._chances: _Chances | None = None
 
     async def start(self, sample_rate: int) -> None:
         await self.stop()
@@ -58,40 +89,106 @@ class HoplineFilter(BaseAudioFilter):
         if self._client:
             line = DelayLine(sample_rate, self._channels)
             line.lengthen(self._delay_ms)
-            self._remote = RemoteFilter(self._client, line, self._options, self._max_wait_ms / 1000, _warn)
-            await self._remote.first_attempt()
+            remote = RemoteFilter(self._client, line, self._options, self._params, self._max_wait_ms / 1000, _warn)
+            self._participants = Participants(remote)
+            await remote.first_attempt()
         self._sample_rate = sample_rate
 
     async def stop(self) -> None:
-        remote, self._remote, self._sample_rate = self._remote, None, 0
-        if remote:
-            await remote.close()
-        if self._local:
-            self._local.reset()
+        participants, self._sample_rate = self._participants, 0
+        self._participants = Participants(self._local) if self._local else None
+        if participants:
+            await participants.close()
 
     async def process_frame(self, frame: FilterControlFrame) -> None:
         async with self._turn:
-            running = self._local or self._remote
+            filters = self._participants.filters if self._participants else set()
             if isinstance(frame, FilterEnableFrame):
-                if running and frame.enable and not self._enabled:
-                    running.reset()
+                if frame.enable and not self._enabled:
+                    for each in filters:
+                        each.reset()
                 self._enabled = frame.enable
-            elif isinstance(frame, FilterUpdateSettingsFrame) and running:
+            elif isinstance(frame, FilterUpdateSettingsFrame):
                 try:
-                    running.update(frame.settings)
+                    for each in filters:
+                        each.update(frame.settings)
                 except ParameterError as error:
                     _warn(f"settings ignored: {error}")
 
     async def filter(self, audio: bytes) -> bytes:
+        source = _source_of(audio)
         async with self._turn:
-            if not (self._enabled and self._sample_rate):
-                return audio
-            if self._remote:
-                return await self._remote.process(audio)
-            assert self._local
-            if self._local.pipeline.heavy:
-                return await asyncio.to_thread(self._local.process, audio, self._sample_rate, self._channels)
-            return self._local.process(audio, self._sample_rate, self._channels)
+            chances = None
+            if self._enabled and self._sample_rate and (participants := self._participants):
+                own = await participants.filter_of(source)
+                audio = await self._run(own, audio)
+                chances = participants.chances(own) if self._chances else None
+            if self._chances:
+                self._chances.keep(audio, chances)
+            return audio
+
+    async def _run(self, own: Filter, audio: bytes) -> bytes:
+        if isinstance(own, RemoteFilter):
+            return await own.process(audio)
+        if own.pipeline.heavy:
+            return await asyncio.to_thread(own.process, audio, self._sample_rate, self._channels)
+        return own.process(audio, self._sample_rate, self._channels)
+
+    def _estimate_speech(self, threshold: float) -> _Chances:
+        if self._local:
+            self._local.estimate_speech()
+        # A server tells only of events. The analyser waits out pauses itself.
+        self._options |= {
+            "events": "speech",
+            "speech_threshold": min(max(threshold, 0.01), 0.99),
+            "speech_silence_ms": 0,
+        }
+        self._chances = self._chances or _Chances()
+        return self._chances
+
+
+class HoplineVADAnalyzer(VADAnalyzer):
+    """Pass it as a `vad_analyzer`. It uses the chance of speech that `audio_filter` has already worked out.
+
+    Make it before the transport starts. Raises `ParameterError` if a pipeline in this process does not estimate speech.
+    """
+
+    def __init__(self, audio_filter: HoplineFilter, *, params: VADParams | None = None) -> None:
+        params = params or VADParams(confidence=SpeechOptions().speech_threshold, min_volume=0)
+        super().__init__(params=params)
+        self._chances = audio_filter._estimate_speech(params.confidence)
+        self._unread = np.empty(0, np.float32)  # a chance for each sample that the base class holds
+
+    def num_frames_required(self) -> int:
+        return round(_VAD_FRAME_S * float(self.sample_rate))
+
+    async def analyze_audio(self, buffer: bytes) -> VADState:
+        samples = len(buffer) // 2
+        if (chances := self._chances.of(buffer)) is None:
+            audio = pcm.decode(buffer, pcm.Encoding.s16le)
+            chances = np.array([audio @ audio > samples * 10 ** (_LOUD_DBFS / 10)], np.float32)
+        self._unread = np.concatenate([self._unread, chances[np.arange(samples) * len(chances) // max(samples, 1)]])
+        return await super().analyze_audio(buffer)
+
+    def voice_confidence(self, buffer: bytes) -> float:
+        chances, self._unread = np.split(self._unread, [len(buffer) // 2])
+        return float(chances.mean()) if chances.size else 0
+
+
+def _source_of(audio: bytes) -> Hashable:
+    """Whose audio this is.
+
+    A transport hands its filter the bare bytes of every participant in turn, and has no way to say whose they are. So
+    the frame that holds them is looked for among the callers' variables.
+    """
+    caller = inspect.currentframe()
+    for _ in range(_CALLERS_SEARCHED):
+        if (caller := caller and caller.f_back) is None:
+            break
+        for value in caller.f_locals.values():
+            if isinstance(value, InputAudioRawFrame) and value.audio is audio:
+                return getattr(value, "user_id", None), value.transport_source
+    return None
 
 
 def _warn(message: str) -> None:

@@ -1,8 +1,11 @@
 """The frame processor, with LiveKit's own frames and audio stream."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from livekit import rtc
+from livekit.agents import AgentSession, room_io
 
 from hopline_client.livekit import HoplineProcessor
 from hopline_dsp import load
@@ -83,3 +86,35 @@ async def test_inside_a_real_audio_stream():
     await source.aclose()
     expected = np.pad(load("denoise").process(from_s16(processor.given), 24000), (480, 0))
     np.testing.assert_allclose(from_s16(heard), expected[: len(heard) // 2], atol=1e-4)
+
+
+def test_another_participant_inherits_nothing():
+    processor = HoplineProcessor("passthrough")
+    for identity, held in [("ann", False), ("ann", True), ("bob", False)]:
+        processor._on_stream_info_updated(room_name="", participant_identity=identity, publication_sid="")
+        assert run(processor, noise(800), 16000, [800])[:, :320].any() == held
+
+
+async def test_inside_livekit_agents_a_quiet_caller_is_cleaned_and_raised():
+    """A local track stands in for the caller's, as a room needs a LiveKit server."""
+    source, processor, room, session = rtc.AudioSource(48000, 1), Tapped("denoise,level"), rtc.Room(), AgentSession()
+    options = room_io.RoomOptions(
+        audio_input=room_io.AudioInputOptions(noise_cancellation=processor, pre_connect_audio=False),
+        **dict.fromkeys(("audio_output", "text_input", "text_output"), False),
+    )
+    await (io := room_io.RoomIO(session, room, options=options)).start()
+    io.set_participant("caller")
+    track = rtc.LocalAudioTrack.create_audio_track("microphone", source)
+    publication = SimpleNamespace(sid="", source=rtc.TrackSource.SOURCE_MICROPHONE, audio_features=[])
+    room.emit("track_subscribed", track, publication, SimpleNamespace(identity="caller", track_publications={}))
+    for frame in frames(0.05 * noisy_speech(48000), 48000, [480] * 400):
+        await source.capture_frame(frame)
+    await source.wait_for_playout()
+    heard, given = b"", from_s16(processor.given)
+    while len(heard) < 2 * len(given):
+        heard += bytes((await anext(session.input.audio)).data)
+    await io.aclose()
+    await source.aclose()
+    expected = np.pad(load("denoise,level").process(given, 24000), (480, 0))[: len(given)]
+    np.testing.assert_allclose(from_s16(heard)[: len(given)], expected, atol=2e-4)
+    assert level_db(expected) > level_db(given) + 15

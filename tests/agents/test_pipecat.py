@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 from loguru import logger
-from pipecat.frames.frames import FilterEnableFrame, FilterUpdateSettingsFrame, InputAudioRawFrame
+from pipecat.frames.frames import FilterEnableFrame, FilterUpdateSettingsFrame, InputAudioRawFrame, UserAudioRawFrame
 from pipecat.tests.utils import SleepFrame, run_test
-from pipecat.transports.base_input import BaseInputTransport
 from pipecat.transports.base_transport import TransportParams
 
 from hopline_client.pipecat import HoplineFilter
 from hopline_dsp import load
+from tests.agents.microphone import Microphone
 from tests.hopline_client.relay import relay_to, unused_url
-from tests.support.server import running_server
-from tests.support.speech import from_s16, noisy_speech, to_s16
+from tests.support.server import running_server, wait_until
+from tests.support.speech import from_s16, noise, noisy_speech, to_s16
 
 PATIENT = {"max_wait_ms": 10_000}  # so that a busy machine does not look like a slow server
 LEVEL = np.full(320, 0.5)  # 20 ms that a gain of -20 dB tells from unfiltered audio
@@ -36,14 +36,8 @@ def url(request):
     return request.getfixturevalue("server").url if request.param == "server" else None
 
 
-class Microphone(BaseInputTransport):
-    async def start(self, frame):
-        await super().start(frame)
-        await self.set_transport_ready(frame)
-
+class MicrophoneThatEchoesSwitches(Microphone):
     async def process_frame(self, frame, direction):
-        if self._audio_task and not isinstance(frame, InputAudioRawFrame):
-            await self._audio_in_queue.join()  # or the end of the pipeline overtakes the audio
         await super().process_frame(frame, direction)
         if isinstance(frame, FilterEnableFrame):  # from here, since queued audio would overtake this frame
             await self.push_audio_frame(InputAudioRawFrame(to_s16(LEVEL), 16000, 1))
@@ -81,13 +75,49 @@ async def test_inside_a_real_pipeline(url, warnings):
     params = TransportParams(audio_in_enabled=True, audio_in_filter=HoplineFilter(url, **PATIENT))
     audio = [InputAudioRawFrame(speech[start : start + 640], 16000, 1) for start in range(0, len(speech), 640)]
     script = [SleepFrame(), *audio, FilterEnableFrame(False)]
-    frames, _ = await run_test(Microphone(params), frames_to_send=script, start_timeout=60)
+    frames, _ = await run_test(MicrophoneThatEchoesSwitches(params), frames_to_send=script, start_timeout=60)
     *filtered, untouched = (frame.audio for frame in frames if isinstance(frame, InputAudioRawFrame))
     delay = 640 if url else 320
     expected = np.pad(load("denoise").process(from_s16(speech), 16000), (delay, 0))[:-delay]
     np.testing.assert_allclose(from_s16(b"".join(filtered)), expected, atol=1e-4)
     assert untouched == to_s16(LEVEL)
     assert not warnings
+
+
+async def test_each_participant_gets_only_their_own_audio_back(url, warnings):
+    voices = {"ann": noise(16000, seed=1), "bob": noise(16000, seed=2)}
+    audio_filter = HoplineFilter(url, pipeline="passthrough,filter", **PATIENT)
+
+    def turns(starts):
+        pieces = ((name, to_s16(voice[start : start + 320])) for start in starts for name, voice in voices.items())
+        return [UserAudioRawFrame(audio, 16000, 1, user_id=name) for name, audio in pieces]
+
+    script = [SleepFrame(), FilterUpdateSettingsFrame({"gain_db": -20}), SleepFrame(), *turns(range(0, 16000, 320))]
+    microphone = Microphone(TransportParams(audio_in_enabled=True, audio_in_filter=audio_filter))
+    frames, _ = await run_test(microphone, frames_to_send=script, start_timeout=60)
+    for name, voice in voices.items():
+        heard = from_s16(b"".join(frame.audio for frame in frames if getattr(frame, "user_id", None) == name))
+        # With a server, a newcomer is unfiltered until their own connection is open.
+        gains = (0.1, 1) if url and name == "bob" else (0.1,)
+        errors = np.min([np.abs(heard[1600:] - gain * voice[960:-640]) for gain in gains], axis=0)
+        assert np.mean(errors < 1e-3) > 0.97
+    assert not warnings
+
+
+async def test_a_later_participant_has_a_connection_of_their_own_until_they_have_gone(server, monkeypatch):
+    async def hear(name):
+        frame = UserAudioRawFrame(to_s16(LEVEL), 16000, 1, user_id=name)
+        return from_s16(await audio_filter.filter(frame.audio))
+
+    async with call(server.url, **QUIETER, **PATIENT) as (audio_filter, _, _):
+        await hear("ann")
+        while not np.allclose(await hear("bob"), 0.05, atol=1e-3):
+            await asyncio.sleep(0.02)
+        assert server.metric("hopline_sessions") == 2
+        monkeypatch.setattr("hopline_client.filters.participants._GONE_S", 0)
+        await hear("ann")
+        await asyncio.to_thread(wait_until, lambda: server.metric("hopline_sessions") == 1, "bob's stream to close")
+    await asyncio.to_thread(server.wait_until_empty)
 
 
 async def test_settings_and_enable_frames(url, warnings):

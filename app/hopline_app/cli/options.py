@@ -10,7 +10,6 @@ if TYPE_CHECKING:
 
 _DEFAULT_PIPELINE = "denoise"
 
-PipelineName = Annotated[str, typer.Option("--pipeline", metavar="NAME", help="See `hopline pipelines`.")]
 PipelineNames = Annotated[
     list[str] | None,
     typer.Option(

@@ -1,12 +1,17 @@
 """A filter that runs its pipeline in this process."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from hopline_client.filters.delay_line import DelayLine
 from hopline_dsp import Stream, load
+from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import ParameterError
+from hopline_dsp.limits import MAX_RATE
+from hopline_dsp.speech import split_speech_options
+from hopline_dsp.stages import SPEECH
 
 
 class LocalFilter:
@@ -17,11 +22,27 @@ class LocalFilter:
         self._params = self.pipeline.parse_params(params)
         self._open: tuple[Stream, DelayLine] | None = None
         self._made = 0
+        self._asked: dict[str, Any] = {}
+        self.chances: Floats | None = None
+        """After `estimate_speech`, the chance of speech in the latest hops, on the channel where it is highest."""
+
+    def estimate_speech(self) -> None:
+        """Raises `ParameterError` if the pipeline cannot."""
+        split_speech_options(self.pipeline, {"events": SPEECH})
+        self._asked = {"side_outputs": [SPEECH]}
+        self.reset()
+
+    def sibling(self) -> Self:
+        """A filter with the same settings, for other audio."""
+        other = copy.copy(self)
+        other.reset()
+        return other
 
     def prepare(self, sample_rate: int, channels: int) -> tuple[Stream, DelayLine]:
         """The stream for this format, which is a new one if the format has changed."""
         if self._open is None or (self._open[1].sample_rate, self._open[1].channels) != (sample_rate, channels):
-            stream = self.pipeline.stream(sample_rate, channels=channels, **self._params.model_dump())
+            params = self._params.model_dump() | self._asked
+            stream = self.pipeline.stream(sample_rate, channels=channels, **params)
             if stream.plan.carries_codes:
                 raise ParameterError("a filter needs a pipeline that turns audio into audio")
             line = DelayLine(sample_rate, channels)
@@ -36,14 +57,18 @@ class LocalFilter:
         line.put_dry(dry)
         line.put_wet(wet, self._made)
         self._made += wet.shape[1]
+        if self._asked and (chances := stream.take_side_output(SPEECH)).size:
+            self.chances = chances.max(axis=0)
         return line.take()
 
     def update(self, changes: Mapping[str, Any]) -> None:
         """Raises `ParameterError`, and then changes nothing."""
         if self._open:
             self._open[0].update(**changes)
-        self._params = self._params.changed(changes)
+            self._params = self._open[0].params
+        else:  # there is no rate yet to check them against
+            self._params = self.pipeline.change(self._params, changes, self.pipeline.model_rate or MAX_RATE)
 
     def reset(self) -> None:
         """Forget the audio so far."""
-        self._open = None
+        self._open = self.chances = None

@@ -8,12 +8,15 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from hopline_client.backoff import Backoff
 from hopline_client.client import AsyncClient
 from hopline_client.errors import ConnectionFailedError
 from hopline_client.filters.delay_line import DelayLine
 from hopline_client.stream import AsyncStream
 from hopline_dsp import HoplineError
+from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import ParameterError
 
 # Waiting takes less time than the audio lasts, so frames that have queued up behind a wait always drain.
@@ -28,10 +31,12 @@ class RemoteFilter:
         client: AsyncClient,
         line: DelayLine,
         options: Mapping[str, Any],
+        params: Mapping[str, Any],
         max_wait_s: float,
         warn: Callable[[str], None],
     ) -> None:
-        self._client, self._line, self._options, self._warn = client, line, dict(options), warn
+        """`params` are the pipeline's, and `options` the other keywords of `AsyncClient.stream`."""
+        self._client, self._line, self._options, self._params, self._warn = client, line, options, params, warn
         self._max_wait_s = self._wait_left_s = max_wait_s
         self._changes: deque[Mapping[str, Any]] = deque()
         self._backoff = Backoff(math.inf)
@@ -43,8 +48,22 @@ class RemoteFilter:
         self._unsent: asyncio.Queue[bytes] | None = None
         self._deadline: asyncio.Timeout | None = None
         self._answered_to = 0
+        self._speaking: dict[int, bool] = {}
 
         self._task = asyncio.create_task(self._keep_connected())
+
+    @property
+    def chances(self) -> Floats | None:
+        """1 while the server's events say that somebody speaks, else 0. None while the server is late or gone."""
+        return np.array([any(self._speaking.values())], np.float32) if self._filtered_s else None
+
+    def sibling(self) -> "RemoteFilter":
+        """A filter with the same settings and a connection of its own, for other audio."""
+        line = DelayLine(self._line.sample_rate, self._line.channels)
+        line.lengthen(1000 * self._line.delay / line.sample_rate)
+        other = RemoteFilter(self._client, line, self._options, self._params, self._max_wait_s, self._warn)
+        other._changes = self._changes.copy()
+        return other
 
     async def first_attempt(self) -> None:
         await self._progressed.wait()
@@ -110,16 +129,20 @@ class RemoteFilter:
         line = self._line
         async with (
             asyncio.timeout(None) as deadline,
-            self._client.stream(line.sample_rate, channels=line.channels, **self._options) as stream,
+            self._client.stream(
+                line.sample_rate, channels=line.channels, **{**self._params, **self._options}
+            ) as stream,
         ):
             ready = stream.ready
             if {ready.encoding, ready.output_encoding} != {"s16le"} or ready.output_sample_rate != line.sample_rate:
                 raise ParameterError("a filter needs a pipeline that keeps the rate and the encoding")
             line.lengthen(max(ready.latency_ms, ready.startup_ms))
             self._unsent, self._deadline, self._answered_to = asyncio.Queue(), deadline, line.end
+            self._speaking = {}
             self._progressed.set()
             try:
                 async for audio in stream.process(self._input(stream, self._unsent)):
+                    self._speaking |= {each.channel: each.type == "speech_started" for each in stream.take_events()}
                     wet = line.decode(audio)
                     line.put_wet(wet, self._answered_to)
                     self._answered_to += wet.shape[1]
@@ -133,8 +156,7 @@ class RemoteFilter:
             # A change is kept until a server has answered it, and goes into later connections only if it was accepted.
             while self._changes:
                 try:
-                    await stream.update(**self._changes[0])
-                    self._options |= self._changes[0]
+                    self._params = (await stream.update(**self._changes[0])).params
                 except ParameterError as error:
                     self._warn(f"settings ignored: {error}")
                 self._changes.popleft()
