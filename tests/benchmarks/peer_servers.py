@@ -1,10 +1,12 @@
-"""What capacity is compared with, on Hopline's own stack: a bare echo, and RNNoise with an instance per connection."""
+"""What capacity is compared with, on Hopline's own stack: a bare echo, and a WebRTC suppressor per connection."""
 
 import sys
 
-import numpy as np
 import uvicorn
 from fastapi import FastAPI, WebSocket
+from webrtc_noise_gain import AudioProcessor
+
+HOP_BYTES = 320
 
 app = FastAPI()
 
@@ -16,16 +18,13 @@ async def echo(websocket: WebSocket):
         await websocket.send_bytes(data)
 
 
-@app.websocket("/rnnoise")
-async def rnnoise(websocket: WebSocket):
-    from training.peers import RnNoise
-
+@app.websocket("/webrtc")
+async def webrtc(websocket: WebSocket):
     await websocket.accept()
-    with RnNoise() as denoiser:
-        async for data in websocket.iter_bytes():
-            # RNNoise runs at 48 kHz. The cheapest possible resampling keeps the comparison in its favour.
-            denoised = denoiser.push(np.frombuffer(data, "<i2").astype(np.float32).repeat(3))
-            await websocket.send_bytes(denoised[::3].astype("<i2").tobytes())
+    suppress = AudioProcessor(0, 2).Process10ms
+    async for data in websocket.iter_bytes():
+        hops = [suppress(data[start : start + HOP_BYTES]).audio for start in range(0, len(data), HOP_BYTES)]
+        await websocket.send_bytes(b"".join(hops))
 
 
 if __name__ == "__main__":

@@ -8,14 +8,22 @@ from contextlib import contextmanager
 
 from tests.support.server import running_server, wait_until
 
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
-ON_SERVER_CORE = ["taskset", "--cpu-list", str(SERVER_CORE)]
+CORES = sorted(os.sched_getaffinity(0))
+LOAD_CORE = CORES[-1]
+
+
+def on_cores(count):
+    return ["taskset", "--cpu-list", ",".join(map(str, CORES[:count]))]
+
+
+ON_SERVER_CORE = on_cores(1)
 
 
 @contextmanager
-def pinned_hopline(**settings):
+def pinned_hopline(workers=1, **settings):
+    """A core for each worker. With as many workers as cores, the load shares the last."""
     os.sched_setaffinity(0, {LOAD_CORE})
-    with running_server(prefix=ON_SERVER_CORE, **settings) as server:
+    with running_server(prefix=on_cores(workers), workers=workers, **settings) as server:
         yield server
 
 

@@ -18,14 +18,14 @@ from hopline_dsp.pcm import Encoding
 __all__ = ["RATE", "Trial", "find_capacity", "run_trial"]
 
 RATE = 16000
-_MESSAGE_BYTES = RATE * MESSAGE_MS // 1000 * 2
 
 
 class _Stream(Caller):
     """A message's turnaround runs from sending it until the output reaches into it."""
 
-    def __init__(self, url: str, headers: dict[str, str]) -> None:
+    def __init__(self, url: str, headers: dict[str, str], message_bytes: int) -> None:
         super().__init__(url, headers)
+        self._message_bytes = message_bytes
         self._ahead = 0  # bytes of output beyond the start of the oldest unanswered message
         self.turnarounds: list[float] = []
 
@@ -33,7 +33,7 @@ class _Stream(Caller):
         if opcode == Opcode.BINARY:
             self._ahead += len(payload)
             while self._ahead > 0 and (oldest := len(self.turnarounds)) < len(self.sent_at):
-                self._ahead -= _MESSAGE_BYTES
+                self._ahead -= self._message_bytes
                 self.turnarounds.append(time.perf_counter() - self.sent_at[oldest])
         elif opcode == Opcode.TEXT and (message := json.loads(payload))["type"] == "error":
             if message["code"] == "server_full":
@@ -43,19 +43,33 @@ class _Stream(Caller):
 
 
 def run_trial(
-    url: str, streams: int, seconds: float, headers: dict[str, str] | None = None, *, settling_s: float = 1
+    url: str,
+    streams: int,
+    seconds: float,
+    headers: dict[str, str] | None = None,
+    *,
+    settling_s: float = 1,
+    rate: int = RATE,
+    encoding: Encoding = Encoding.s16le,
 ) -> Trial:
-    """Hold `streams` staggered live calls of noisy speech on the WebSocket `url`; count `seconds` after settling."""
-    return run(_run_trial(url, streams, seconds, headers or {}, settling_s))
+    """Hold `streams` staggered live calls of noisy speech on the WebSocket `url`; count `seconds` after settling.
+
+    `rate` and `encoding` must be those that `url` asks for.
+    """
+    return run(_run_trial(url, streams, seconds, headers or {}, settling_s, rate, encoding))
 
 
-async def _run_trial(url: str, streams: int, seconds: float, headers: dict[str, str], settling_s: float) -> Trial:
-    calls = [_Stream(url, headers) for _ in range(streams)]
+async def _run_trial(
+    url: str, streams: int, seconds: float, headers: dict[str, str], settling_s: float, rate: int, encoding: Encoding
+) -> Trial:
+    calls = [_Stream(url, headers, rate * MESSAGE_MS // 1000 * encoding.width) for _ in range(streams)]
     with ExitStack() as cleanup:
         for call in calls:
             await call.connect()
             cleanup.callback(call.transport.abort)
-        load = await talk([call for call in calls if call.admitted], _speech_frames(), settling_s + seconds)
+        load = await talk(
+            [call for call in calls if call.admitted], _speech_frames(rate, encoding), settling_s + seconds
+        )
         await asyncio.sleep(STRAGGLERS_S)
     if error := next((call.error for call in calls if call.error), None):
         raise error
@@ -68,6 +82,5 @@ async def _run_trial(url: str, streams: int, seconds: float, headers: dict[str, 
 
 
 @cache
-def _speech_frames() -> list[bytes]:
-    packets = speech_packets("noisy-speech.flac", RATE, Encoding.s16le)
-    return [masked_frame(packet) for packet in packets]
+def _speech_frames(rate: int, encoding: Encoding) -> list[bytes]:
+    return [masked_frame(packet) for packet in speech_packets("noisy-speech.flac", rate, encoding)]
