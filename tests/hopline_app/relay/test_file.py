@@ -9,9 +9,10 @@ import pytest
 
 from hopline_app.settings import Settings
 from hopline_app.transports.relay import Relays
-from hopline_app.transports.relay.table import RelayFileError, read_relay_file
+from hopline_app.transports.relay.table import RelayFileError, RelayTable, read_relay_file
 from hopline_dsp import load_all
 from tests.hopline_client.toy_pipelines import Encode
+from tests.support.manual import ROOT, blocks
 from tests.support.relays import write_relays
 
 TWILIO = {"dialect": "twilio", "upstream": "ws://127.0.0.1:7860/ws", "pipeline": "denoise"}
@@ -100,3 +101,13 @@ def test_with_api_keys_a_relay_without_a_check_stops_the_server_in_one_line(tmp_
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1
     assert "[support] API keys do not guard a relay" in line
+
+
+def test_the_manuals_examples_are_valid_and_it_lists_every_key(tmp_path, monkeypatch):
+    for name in ("TWILIO_AUTH_TOKEN", "RELAY_SECRET"):
+        monkeypatch.setenv(name, "secret")
+    for example in blocks("relay.md", "toml"):
+        (path := tmp_path / "relays.toml").write_text(example.replace(":9092", ":0"))
+        start(path)
+    manual = (ROOT / "docs/relay.md").read_text()
+    assert [key for key in RelayTable.model_fields if f"`{key}`" not in manual] == []
