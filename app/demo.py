@@ -1,7 +1,11 @@
-"""`make demo`: start a server, stream and upload the bundled clip with the `hopline` command, and report."""
+"""`make demo`: start a server, relay a call with a second voice, stream and upload a noisy clip, and report."""
 
+import asyncio
+import base64
+import json
 import re
 import shlex
+import socket
 import subprocess
 import sys
 from importlib.resources import files
@@ -9,9 +13,23 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from websockets.asyncio.client import connect
+from websockets.asyncio.server import ServerConnection, serve
+
+from hopline_app.bench import twilio
+from hopline_app.bench.callers import MESSAGE_MS, speech_packets
+from hopline_dsp import load, pcm
+from hopline_dsp.arrays import Floats
 
 HOPLINE = [sys.executable, "-m", "hopline_app"]
 FOLDER = Path("demo-output")
+CLIPS = files("hopline_app") / "web"
+RELAY = """[demo]
+dialect = "twilio"
+upstream = "ws://127.0.0.1:{port}/ws"
+pipeline = "isolate,level"
+"""
+TURN_MARGIN_S = 0.3  # a detector may fairly stay open this near to a turn
 
 
 def hopline(*arguments: object) -> None:
@@ -27,31 +45,85 @@ def background_db(path: Path) -> float:
     return float(10 * np.log10(np.percentile(np.mean(frames**2, axis=1), 10) + 1e-10))
 
 
+async def play_call(url: str, agent: socket.socket, packets: list[bytes]) -> bytes:
+    """Be both Twilio and the agent, and return what the agent hears."""
+    heard: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+
+    async def listen(call: ServerConnection) -> None:
+        events = [json.loads(message) async for message in call]
+        heard.set_result(b"".join(base64.b64decode(each["media"]["payload"]) for each in events if "media" in each))
+
+    async with serve(listen, sock=agent):
+        async with connect(url, proxy=None) as provider:
+            for message in twilio.call_messages(packets):
+                await provider.send(message)
+                await asyncio.sleep(MESSAGE_MS / 1000 / 4)
+        return await heard
+
+
+def speech_of_anyone(audio: Floats) -> np.ndarray:
+    """For each sample, whether an agent's voice detector is open. `denoise` stands in for one."""
+    stream, speaking = load("denoise").stream(twilio.RATE, events="speech"), np.zeros(len(audio), bool)
+    stream.push(audio)
+    stream.end()
+    for event in stream.take_events():
+        speaking[event.at_sample :] = event.type == "speech_started"
+    return speaking
+
+
+def relay_a_call(server_url: str, agent: socket.socket) -> None:
+    packets = speech_packets("two-voices.flac", twilio.RATE, pcm.Encoding.mulaw)
+    url = f"ws{server_url.removeprefix('http')}/v1/relay/demo"
+    print(f"\nA Twilio call to {url}, with a synthetic caller and someone talking behind them:", flush=True)
+    calls = {"without": b"".join(packets), "with": asyncio.run(play_call(url, agent, packets))}
+
+    seconds = np.arange(len(calls["without"])) / twilio.RATE
+    turns, pauses = np.zeros(len(seconds), bool), np.ones(len(seconds), bool)
+    for start, end in json.loads((CLIPS / "two-voices.json").read_text())["caller_turns_s"]:
+        turns |= (start <= seconds) & (seconds < end)
+        pauses &= (seconds < start - TURN_MARGIN_S) | (end + TURN_MARGIN_S <= seconds)
+    for name, data in calls.items():
+        audio = pcm.decode(data, pcm.Encoding.mulaw)
+        soundfile.write(FOLDER / f"call-{name}-relay.wav", audio, twilio.RATE)
+        speaking = speech_of_anyone(audio)
+        print(
+            f"  {name + ' the relay,':18} the agent hears speech for {speaking[pauses].sum() / twilio.RATE:.1f} s"
+            f" of the caller's {pauses.sum() / twilio.RATE:.1f} s of pauses,"
+            f" and in {speaking[turns].mean():.0%} of their turns"
+        )
+
+
+def clean_a_clip(server_url: str) -> None:
+    noisy, streamed, uploaded = (FOLDER / f"{name}.wav" for name in ("noisy", "streamed", "uploaded"))
+    clip, rate = soundfile.read(str(CLIPS / "noisy-speech.flac"), dtype="int16")
+    soundfile.write(noisy, clip, rate)
+    print(f"\n{noisy} is {len(clip) / rate:.1f} s of synthetic speech over a synthetic fan and keyboard.")
+    hopline("stream", noisy, streamed, "--server", server_url)
+    hopline("process", noisy, uploaded, "--server", server_url, "--spectrogram", FOLDER / "before-after.png")
+
+    live, whole = (soundfile.read(path, dtype="int16")[0].astype(int) for path in (streamed, uploaded))
+    print(f"The noise in the pauses fell from {background_db(noisy):.0f} to {background_db(streamed):.0f} dBFS.")
+    print(f"{len(clip)} samples went in and {len(live)} came out.")
+    print(f"The stream and the upload differ by at most {abs(live - whole).max()} in 32768.")
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
-    noisy, streamed, uploaded = (FOLDER / f"{name}.wav" for name in ("noisy", "streamed", "uploaded"))
-    clip, rate = soundfile.read(str(files("hopline_app") / "web/noisy-speech.flac"), dtype="int16")
-    soundfile.write(noisy, clip, rate)
-    print(f"{noisy} is {len(clip) / rate:.1f} s of synthetic speech over a synthetic fan and keyboard.\n")
-
-    print("$ hopline serve --port 0", flush=True)
-    with subprocess.Popen([*HOPLINE, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
+    agent, relays = socket.create_server(("127.0.0.1", 0)), FOLDER / "relays.toml"
+    relays.write_text(RELAY.format(port=agent.getsockname()[1]))
+    command = ["serve", "--port", "0", "--relays", str(relays)]
+    print(f"$ cat {relays}\n{relays.read_text()}$ hopline", shlex.join(command), flush=True)
+    with subprocess.Popen([*HOPLINE, *command], stderr=subprocess.PIPE, text=True) as server:
         assert server.stderr is not None
         try:
             if not (found := re.search(r"listening on (http://[^\s\"]+)", first_line := server.stderr.readline())):
                 sys.exit(f"The server did not start: {first_line}")
-            hopline("stream", noisy, streamed, "--server", found[1])
-            hopline("process", noisy, uploaded, "--server", found[1], "--spectrogram", FOLDER / "before-after.png")
+            relay_a_call(found[1], agent)
+            clean_a_clip(found[1])
         finally:
             server.terminate()
-
-    live, whole = (soundfile.read(path, dtype="int16")[0].astype(int) for path in (streamed, uploaded))
-    print(f"\nThe noise in the pauses fell from {background_db(noisy):.0f} to {background_db(streamed):.0f} dBFS.")
-    print(f"{len(clip)} samples went in and {len(live)} came out.")
-    print(f"The stream and the upload differ by at most {abs(live - whole).max()} in 32768.")
-    print(
-        f"Listen to the files in {FOLDER}/, or run `make serve` and open http://127.0.0.1:8000 to try your microphone."
-    )
+            print(*(line for line in server.stderr if " INFO " not in line), sep="", end="", file=sys.stderr)
+    print(f"\nListen to the files in {FOLDER}/, or run `make serve` and try your microphone at http://127.0.0.1:8000")
 
 
 if __name__ == "__main__":
