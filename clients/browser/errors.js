@@ -18,3 +18,12 @@ export function errorFromBody(status, text) {
   }
   return new HoplineError("http_error", `the server answered with HTTP status ${status}`);
 }
+
+const CURABLE = [
+  ...["unreachable", "connection_lost", "refused", "http_error"],
+  ...["draining", "server_full", "too_many_uploads", "idle_timeout", "internal_error"],
+  "origin_not_allowed", // a proxy's error page has no CORS headers, and so looks the same
+];
+
+/** Whether the same request may succeed later, or on another replica. */
+export const isCurable = (error) => CURABLE.includes(error.code);

@@ -1,5 +1,6 @@
-/** Hopline's client for browsers. docs/browser.md describes it. */
+/** Hopline's client for browsers and Node. docs/browser.md describes it. */
 
+import { Connection } from "./connection.js";
 import { errorFromBody, HoplineError } from "./errors.js";
 import { Microphone } from "./microphone.js";
 import { Stream } from "./stream.js";
@@ -9,12 +10,17 @@ export { HoplineError };
 
 export class Hopline {
   #url;
+  #patience;
   #headers = {};
   #subprotocols = [];
 
   /** `url` is the server's http(s) address, which may have a path or be relative to the page. */
-  constructor(url, { apiKey } = {}) {
-    this.#url = new URL(url, location.href);
+  constructor(url, { apiKey, retrySeconds = 30, timeoutSeconds = 10 } = {}) {
+    if (!(retrySeconds >= 0 && timeoutSeconds > 0 && timeoutSeconds <= 3600)) {
+      throw new RangeError("retrySeconds must be 0 or more, and timeoutSeconds above 0 and at most 3600");
+    }
+    this.#patience = { retrySeconds, timeoutSeconds };
+    this.#url = new URL(url, globalThis.location?.href);
     this.#url.pathname = this.#url.pathname.replace(/\/?$/, "/");
     if (!apiKey) return;
     if (/[^\x20-\x7e]/.test(apiKey)) throw new HoplineError("unauthorized", "an API key must be printable ASCII");
@@ -23,27 +29,29 @@ export class Hopline {
     this.#subprotocols = ["bearer", encodeURIComponent(apiKey).replaceAll("(", "%28").replaceAll(")", "%29")];
   }
 
-  /** Each pipeline's `name`, `description` and `params`, a JSON schema. */
+  /** Each pipeline's `name`, `description`, `events` and `params`, a JSON schema. */
   async pipelines() {
-    const response = await fetch(this.#address("v1/pipelines"), { headers: this.#headers }).catch(async () => {
+    const response = await this.#get("v1/pipelines", { headers: this.#headers }).catch(async () => {
       throw await this.#whyUnreadable();
     });
     if (!response.ok) throw errorFromBody(response.status, await response.text());
     return response.json();
   }
 
-  /** Process a File or Blob, and return the result as a Blob. */
-  async process(file, { pipeline = "denoise", params, format = "wav", onProgress, signal } = {}) {
+  /** Process a File or Blob, and return the result as a File. */
+  async process(file, { pipeline = "denoise", params, format, onProgress, onWarning, signal } = {}) {
     const url = this.#address("v1/process", { ...params, pipeline, format });
-    return this.#explained(upload(url, file, { headers: this.#headers, onProgress, signal }));
+    return this.#explained(upload(url, file, { headers: this.#headers, onProgress, onWarning, signal }));
   }
 
-  /** Open a stream of interleaved float samples. `onAudio` is given each piece of output. */
-  async stream({ sampleRate, channels = 1, pipeline = "denoise", params, onAudio }) {
-    const query = { ...params, pipeline, sample_rate: sampleRate, channels, encoding: "f32le" };
+  /** Open a stream of interleaved float samples. `listeners` are `onAudio`, `onSpeech`, `onWarning` and `onState`. */
+  async stream({ sampleRate, channels = 1, pipeline = "denoise", params, ...listeners }) {
+    const events = listeners.onSpeech ? { events: "speech" } : {};
+    const query = { ...params, ...events, pipeline, sample_rate: sampleRate, channels, encoding: "f32le" };
     const url = this.#address("v1/stream", query);
     url.protocol = url.protocol.replace("http", "ws");
-    return this.#explained(Stream.open(url, this.#subprotocols, onAudio));
+    const connect = () => this.#explained(Connection.open(url, this.#subprotocols, this.#patience.timeoutSeconds));
+    return new Stream(await connect(), { connect, ...this.#patience }, listeners);
   }
 
   /** Ask for the microphone. Nothing is sent until its `use` names a pipeline. */
@@ -57,20 +65,27 @@ export class Hopline {
     return url;
   }
 
-  /** A browser hides why a connection was refused, so ask again in a way whose answer can be read. */
+  #get(path, options) {
+    const signal = AbortSignal.timeout(Math.ceil(1000 * this.#patience.timeoutSeconds));
+    return fetch(this.#address(path), { ...options, signal });
+  }
+
+  /** A browser hides why a connection was refused, so ask again in ways whose answers can be read. */
   async #explained(attempt) {
     try {
       return await attempt;
     } catch (error) {
-      if (error.code === "refused") await this.pipelines();
-      throw error;
+      if (error.code !== "refused") throw error;
+      await this.pipelines();
+      const readiness = await this.#get("readyz").catch(() => null);
+      throw readiness?.status === 503 ? errorFromBody(503, await readiness.text()) : error;
     }
   }
 
   /** A server that does not allow this origin looks the same as none at all, except to a request that reads nothing. */
   async #whyUnreadable() {
-    const answers = await fetch(this.#address("healthz"), { mode: "no-cors" }).then(Boolean, () => false);
-    return answers && this.#url.origin !== location.origin
+    const isForeign = globalThis.location && this.#url.origin !== location.origin;
+    return isForeign && (await this.#get("healthz", { mode: "no-cors" }).then(Boolean, () => false))
       ? new HoplineError("origin_not_allowed", `add ${location.origin} to the server's HOPLINE_ALLOWED_ORIGINS`)
       : new HoplineError("unreachable", `no server answers at ${this.#url}`);
   }

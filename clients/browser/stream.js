@@ -1,85 +1,121 @@
 import { HoplineError } from "./errors.js";
+import { Ledger } from "./ledger.js";
+import { Link } from "./link.js";
 
-/** One WebSocket to /v1/stream. */
+/** A live stream through a server, which outlives any one connection. */
 export class Stream {
-  /** The server's `ready` message: the formats in force, `latency_ms` and `params`. */
-  ready;
-  /** Resolves when the connection has closed: with the error that ended it, or with null after `end` or `close`. */
+  /** Resolves when the stream is over: with the error that ended it, or with null after `end` or `close`. */
   closed;
 
-  #socket;
-  #onAudio;
-  #waiting = []; // the server answers control messages in order
+  #ledger;
+  #link;
+  #listeners;
+  #resolveClosed;
+  #outcome; // undefined until the stream is over
   #ending = false;
-  #outcome; // undefined until the way that the stream ends is known
+  #waiting = new Set(); // the promises of `update`, `flush` and `end`
+  #closingAnswer;
+  #warned = new Set();
+  #queue = []; // what was asked for behind a flush that is not answered yet
+  #queuedBytes = 0;
 
-  static async open(url, subprotocols, onAudio = () => {}) {
-    const stream = new Stream(new WebSocket(url, subprotocols), onAudio);
-    stream.ready = await stream.#answer();
-    if ([stream.ready.encoding, stream.ready.output_encoding].includes("codes")) {
-      stream.close();
-      throw new HoplineError("invalid_parameter", "this client carries audio only, and these parameters ask for codes");
-    }
-    return stream;
+  /** `reaching` has what a Link needs to find a server: `connect`, `timeoutSeconds` and `retrySeconds`. */
+  constructor(connection, reaching, listeners) {
+    this.#listeners = listeners;
+    this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));
+    this.#ledger = new Ledger(connection.ready, (event) => this.#tell("onSpeech", event));
+    this.#link = new Link(this.#ledger, {
+      ...reaching,
+      onMessage: (message) => this.#receive(message),
+      onState: (state) => this.#tell("onState", state),
+      onFailure: (error) => this.#finish(error),
+    });
+    this.#link.adopt(connection);
   }
 
-  constructor(socket, onAudio) {
-    this.#socket = socket;
-    this.#onAudio = onAudio;
-    socket.binaryType = "arraybuffer";
-    socket.onmessage = ({ data }) => this.#receive(data);
-    this.closed = new Promise((resolve) => {
-      socket.onclose = ({ code }) => resolve(this.#finish(code));
-    });
+  /** The server's `ready` message: the formats in force, `latency_ms` and `params`. */
+  get ready() {
+    return this.#ledger.ready;
+  }
+
+  /** "connected", "stalled", "draining", "reconnecting" or "closed". */
+  get state() {
+    return this.#link.state;
+  }
+
+  get reconnections() {
+    return this.#link.reconnections;
   }
 
   /** Bytes that the network has not taken yet. A sender that is faster than real time should wait on it. */
   get bufferedAmount() {
-    return this.#socket.bufferedAmount;
+    return this.#queuedBytes + this.#link.bufferedAmount;
   }
 
-  /** Send a Float32Array of any length. An empty one keeps a quiet stream open. */
+  /** Send a Float32Array of any length. */
   send(samples) {
     if (!(samples instanceof Float32Array)) throw new TypeError("samples must be a Float32Array");
     this.#checkOpen();
-    const most = Math.floor(this.ready.max_message_bytes / samples.BYTES_PER_ELEMENT);
-    for (let start = 0; start === 0 || start < samples.length; start += most) {
-      this.#socket.send(samples.subarray(start, start + most));
-    }
+    const copy = samples.slice();
+    this.#queuedBytes += copy.byteLength;
+    this.#inTurn(() => {
+      this.#queuedBytes -= copy.byteLength;
+      this.#ledger.addAudio(copy);
+    });
   }
 
   /** Change live parameters. If the server refuses, this rejects and the stream goes on unchanged. */
-  update(params) {
-    return this.#ask({ type: "update", params });
+  async update(params) {
+    const copy = JSON.parse(JSON.stringify(params ?? null));
+    return this.#ask((onAnswer) => this.#ledger.addUpdate(copy, onAnswer));
   }
 
   /** Resolves once all output has come. What is sent next is a new stream. */
   flush() {
-    return this.#ask({ type: "flush" });
+    return this.#askToClose("flush");
   }
 
   /** Resolves once all output has come, and closes. */
   end() {
-    const done = this.#ask({ type: "end" });
+    const done = this.#askToClose("end");
     this.#ending = true;
     return done;
   }
 
   /** Hang up without waiting for output. */
   close() {
-    this.#outcome ??= null;
-    this.#socket.close();
-    this.#rejectWaiting();
+    this.#finish(null);
   }
 
-  async #ask(message) {
-    this.#checkOpen();
-    this.#socket.send(JSON.stringify(message));
-    return this.#answer();
+  #askToClose(type) {
+    return this.#ask((onAnswer) => {
+      this.#ledger.closing = { type };
+      this.#closingAnswer = onAnswer;
+    });
   }
 
-  #answer() {
-    return new Promise((resolve, reject) => this.#waiting.push({ resolve, reject }));
+  /** `enter` puts the request in the ledger, and is given the function to call with the answer. */
+  #ask(enter) {
+    return new Promise((resolve, reject) => {
+      this.#checkOpen();
+      this.#waiting.add(reject);
+      const onAnswer = (answer) => {
+        this.#waiting.delete(reject);
+        if (answer.type === "error") reject(new HoplineError(answer.code, answer.message));
+        else resolve(answer);
+      };
+      this.#inTurn(() => enter(onAnswer));
+    });
+  }
+
+  #inTurn(action) {
+    this.#queue.push(action);
+    this.#advance();
+  }
+
+  #advance() {
+    while (!this.#ledger.closing && this.#queue.length > 0) this.#queue.shift()();
+    this.#link.transmit();
   }
 
   #checkOpen() {
@@ -90,30 +126,49 @@ export class Stream {
     return this.#outcome ?? new HoplineError("closed", "the stream has ended");
   }
 
-  #receive(data) {
-    if (data instanceof ArrayBuffer) return this.#onAudio(new Float32Array(data));
-    const message = JSON.parse(data);
-    if (message.type === "error") {
-      const error = new HoplineError(message.code, message.message);
-      if (message.fatal) this.#outcome = error;
-      else this.#waiting.shift()?.reject(error);
-    } else if (["ready", "updated", "flushed", "done"].includes(message.type)) {
-      if (message.type === "done") this.#outcome = null;
-      this.#waiting.shift()?.resolve(message);
+  #receive(message) {
+    if (message instanceof Float32Array) this.#takeAudio(message);
+    else if (["updated", "error"].includes(message.type)) this.#ledger.takeAnswer(message);
+    else if (["flushed", "done"].includes(message.type)) this.#takeClose(message);
+    else if (["speech_started", "speech_ended"].includes(message.type)) this.#ledger.takeEvent(message);
+    else if (message.type === "warning") this.#takeWarning(message);
+    this.#advance();
+  }
+
+  #takeAudio(samples) {
+    const fresh = this.#ledger.takeAudio(samples);
+    if (fresh.length === 0) return;
+    this.#link.noteProgress();
+    this.#tell("onAudio", fresh);
+  }
+
+  #takeWarning({ code, message }) {
+    if (!this.#warned.has(code)) this.#tell("onWarning", { code, message }); // a replay would repeat it
+    this.#warned.add(code);
+  }
+
+  #takeClose(message) {
+    const counts = this.#ledger.takeClose(message);
+    if (counts) this.#closingAnswer(counts);
+    if (message.type === "done") this.#finish(null);
+  }
+
+  /** A listener that throws is reported as any event's would be, and leaves the stream as it was. */
+  #tell(listener, value) {
+    try {
+      this.#listeners[listener]?.(value);
+    } catch (error) {
+      queueMicrotask(() => {
+        throw error;
+      });
     }
   }
 
-  #finish(closeCode) {
-    if (this.#outcome === undefined) {
-      this.#outcome = this.ready
-        ? new HoplineError("connection_lost", `the connection to the server was lost (close code ${closeCode})`)
-        : new HoplineError("refused", "the stream was refused: the server is full, or a proxy blocks WebSockets");
-    }
-    this.#rejectWaiting();
-    return this.#outcome;
-  }
-
-  #rejectWaiting() {
-    for (const { reject } of this.#waiting.splice(0)) reject(this.#whyClosed());
+  #finish(error) {
+    if (this.#outcome !== undefined) return;
+    this.#outcome = error;
+    this.#link.close();
+    for (const reject of this.#waiting) reject(this.#whyClosed());
+    this.#resolveClosed(error);
   }
 }

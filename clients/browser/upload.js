@@ -1,15 +1,30 @@
 import { errorFromBody, HoplineError } from "./errors.js";
 
-/** POST a file and return the response as a Blob. Unlike fetch, XMLHttpRequest reports an upload's progress. */
-export function upload(url, file, { headers, onProgress = () => {}, signal }) {
+/** POST a file, and return the result as a File. */
+export async function upload(url, file, { headers, onProgress = () => {}, onWarning = () => {}, signal }) {
+  const post = globalThis.XMLHttpRequest ? postFromBrowser : (await import("./node-post.js")).post;
   signal?.throwIfAborted();
+  const options = { headers: { ...headers, "Content-Type": "application/octet-stream" }, onProgress, signal };
+  const { status, header, body } = await post(url, file, options).catch((cause) => {
+    signal?.throwIfAborted();
+    if (cause?.name === "AbortError") throw cause;
+    throw new HoplineError("refused", "the upload was cut off; the file may be unreadable or too large", { cause });
+  });
+  if (status !== 200) throw errorFromBody(status, await body.text());
+  for (const warning of JSON.parse(header("hopline-warnings") ?? "[]")) onWarning(warning);
+  const stem = file.name?.replace(/(.)\.[^.]*$/, "$1") ?? "result";
+  const suffix = header("hopline-format") ?? url.searchParams.get("format") ?? "wav";
+  return new File([body], `${stem}.${suffix}`, { type: header("content-type") });
+}
+
+/** Unlike fetch, XMLHttpRequest reports an upload's progress. */
+function postFromBrowser(url, file, { headers, onProgress, signal }) {
   const request = new XMLHttpRequest();
   const abort = () => request.abort();
   const report = (phase) => (event) => onProgress({ phase, loaded: event.loaded, total: event.total });
 
   request.open("POST", url);
   request.responseType = "blob";
-  request.setRequestHeader("Content-Type", "application/octet-stream");
   for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
   request.upload.onprogress = report("upload");
   request.upload.onload = report("process");
@@ -17,13 +32,10 @@ export function upload(url, file, { headers, onProgress = () => {}, signal }) {
   signal?.addEventListener("abort", abort);
 
   return new Promise((resolve, reject) => {
-    request.onload = async () => {
-      if (request.status === 200) resolve(request.response);
-      else reject(errorFromBody(request.status, await request.response.text()));
-    };
-    request.onerror = () =>
-      reject(new HoplineError("refused", "the upload was cut off; the file may be unreadable or too large"));
-    request.onabort = () => reject(signal?.reason ?? new DOMException("the upload was stopped", "AbortError"));
+    const header = (name) => request.getResponseHeader(name);
+    request.onload = () => resolve({ status: request.status, header, body: request.response });
+    request.onerror = () => reject();
+    request.onabort = () => reject(new DOMException("the upload was stopped", "AbortError"));
     request.send(file);
   }).finally(() => signal?.removeEventListener("abort", abort));
 }

@@ -4,18 +4,17 @@ import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import hopline_dsp
 from tests.browser.actions import assert_denoised, lower_limits
+from tests.support.manual import examples
 from tests.support.server import running_server, wait_until
 from tests.support.speech import NOISY_PATH, noisy_speech
 
 KEY = "a (key) with/odd=signs%"
-MANUAL = Path(__file__).parents[2] / "docs" / "browser.md"
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +75,7 @@ def test_each_control_message_gets_its_own_answer(run):
 
 
 def test_the_microphone_is_denoised_and_plays_into_a_media_stream(run):
-    before, after, rate = run(
+    before, after, rate, *ends = run(
         """const [before, after] = [[], []];
         const microphone = await hopline.microphone({
           sampleRate: 16000,
@@ -92,14 +91,26 @@ def test_the_microphone_is_denoised_and_plays_into_a_media_stream(run):
           analyser.getFloatTimeDomainData(block);
         }
         await microphone.stop();
-        return [before, after, microphone.sampleRate];"""
+        const [track] = microphone.mediaStream.getTracks();
+        return [before, after, microphone.sampleRate, track.readyState, microphone.state];"""
     )
-    assert rate == 16000
+    assert (rate, *ends) == (16000, "ended", "closed")
     assert_denoised(np.array(before), np.array(after), rate)
 
 
+def test_the_manual_s_call_gives_the_far_side_a_stream(run):
+    (line,) = re.findall(r"call\.addTrack.*", examples("browser.md", "js"))
+    body = f"""const microphone = await hopline.microphone();
+        const [call, farSide] = [new RTCPeerConnection(), new RTCPeerConnection()];
+        {line}
+        const arrival = new Promise((resolve) => (farSide.ontrack = resolve));
+        await farSide.setRemoteDescription(await call.createOffer());
+        return (await arrival).streams.length;"""
+    assert run(body) == 1
+
+
 def test_a_server_that_stops_answering_releases_the_microphone(run, page):
-    ready = '{"type": "ready", "max_message_bytes": 65536}'
+    ready = '{"type": "ready", "max_message_bytes": 65536, "idle_timeout_s": 60}'
     page.route_web_socket(re.compile("/v1/stream"), lambda socket: socket.send(ready))
     lower_limits(page, "microphone.js", MOST_UNANSWERED_S=1)
     page.reload()
@@ -130,8 +141,7 @@ def test_a_full_server_refuses(run):
 
 
 def test_the_manual_s_examples_run(run, page, keyed):
-    examples = re.findall(r"```js\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    module = "".join(examples).replace("http://localhost:8000", keyed.url).replace("YOUR_KEY", KEY)
+    module = examples("browser.md", "js").replace("http://localhost:8000", keyed.url).replace("YOUR_KEY", KEY)
     page.set_input_files("input", NOISY_PATH)
     lines = []
     page.on("console", lambda message: lines.append(message.text))
