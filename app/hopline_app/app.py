@@ -45,6 +45,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         version=version("hopline"),
         summary="Real-time audio processing. Live audio goes over the WebSocket at /v1/stream.",
         lifespan=lifespan,
+        docs_url=None,  # routes/page.py serves one that needs no internet
         redoc_url=None,
     )
     app.include_router(native.router)

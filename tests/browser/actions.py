@@ -28,6 +28,25 @@ def expect_result(page, details=""):
     expect(page.locator("#details")).to_contain_text(details)
 
 
+def expect_outdated(page, why):
+    expect(page.locator("#outdated")).to_be_visible()
+    expect(page.locator("#outdated")).to_contain_text(why)
+
+
+def pick(page, pipeline, label="Pipeline"):
+    page.get_by_label(label, exact=True).select_option(pipeline)
+
+
+def speech_marks(page):
+    return page.get_by_role("img", name="Speech from")
+
+
+def speech_times(page):
+    """[marks, 2], in seconds."""
+    expect(speech_marks(page).first).to_be_visible()
+    return np.array([re.findall(r"[\d.]+", mark.get_attribute("title")) for mark in speech_marks(page).all()], float)
+
+
 def choose_file(page, name, data):
     with page.expect_file_chooser() as chooser:
         button(page, "Choose a file").click()
@@ -43,11 +62,22 @@ def record_more(page, seconds):
     expect(page.locator("#details")).to_contain_text(re.compile(later))
 
 
-def download(page):
-    """The samples, the rate and the file's name."""
+def download_file(page):
     with page.expect_download() as started:
         button(page, "Download").click()
-    return *soundfile.read(started.value.path(), dtype="float32"), started.value.suggested_filename
+    return started.value
+
+
+def download(page):
+    """The samples, the rate and the file's name."""
+    file = download_file(page)
+    return *soundfile.read(file.path(), dtype="float32"), file.suggested_filename
+
+
+def stop_and_download(page):
+    button(page, "Stop microphone").click()
+    expect_result(page)
+    return download(page)
 
 
 def lower_limits(page, file="limits.js", **limits):

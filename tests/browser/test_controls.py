@@ -8,10 +8,20 @@ import pytest
 from playwright.sync_api import expect
 from pydantic import Field
 
-from hopline_dsp import Params
-from tests.browser.actions import button, choose_file, encoded, expect_notice, expect_result, record_more, visit
+from hopline_dsp import Params, load
+from tests.browser.actions import (
+    button,
+    choose_file,
+    download,
+    encoded,
+    expect_notice,
+    expect_result,
+    pick,
+    record_more,
+    visit,
+)
 from tests.support.server import running_server
-from tests.support.speech import noise
+from tests.support.speech import noise, snr
 
 
 class Room(StrEnum):
@@ -44,7 +54,7 @@ def test_fields_come_from_the_schema(page, server):
         with page.expect_request(lambda request: "mine" in request.url) as sent:
             button(page, "Try a synthetic clip").click()
         query = dict(parse_qsl(urlsplit(sent.value.url).query))
-        assert (query.pop("pipeline"), query.pop("format")) == ("<b>mine", "wav")
+        assert (query.pop("pipeline")) == "<b>mine"
         return query
 
     defaults = {"mix": "0.125", "taps": "3", "seed": "7", "tremolo_hz": "5", "bandwidth": "6", "room": "booth"}
@@ -61,6 +71,26 @@ def test_fields_come_from_the_schema(page, server):
     page.get_by_label("Bright").uncheck()
     changed = {"mix": "0.99", "taps": "2", "seed": "12", "tremolo_hz": "5.1", "bandwidth": "1.5", "room": "hall"}
     assert params_sent() == changed | {"ceiling": "-0.5", "label": "x&y", "bright": "false"}
+
+
+def test_a_chain_is_put_together_and_taken_apart(page, server):
+    visit(page, server)
+    choose_file(page, "a.wav", encoded(audio := noise(16000), 16000, "FLOAT"))
+    pick(page, "filter")
+    page.get_by_label("Gain").fill("50")
+    button(page, "Add a step").click()
+    expect(page.get_by_label("Step 2")).to_have_value("level")
+    expect(page.get_by_label("Step 2").get_by_role("option", name="filter")).to_have_count(0)
+    pick(page, "denoise", "Step 2")
+    page.get_by_label("Attenuation limit").fill("6")
+    expect_result(page, "filter (Gain −10 dB) → denoise (Attenuation limit 6 dB)")
+    after, _, name = download(page)
+    assert name == "a-filter-denoise.wav"
+    assert snr(load("filter,denoise").process(audio, 16000, gain_db=-10, attenuation_limit_db=6), after) > 60
+
+    button(page, "Remove filter").click()
+    expect_result(page, "mono · denoise (Attenuation limit 6 dB) ·")
+    expect(button(page, "Remove denoise")).to_be_hidden()
 
 
 def test_a_key_is_asked_for_and_then_used(page):
@@ -94,7 +124,7 @@ def test_the_keyboard_is_enough(page, server):
     visit(page, server)
     press("Tab", "Tab", "Tab", "Enter")
     expect_result(page)
-    press("Tab", "Tab", "Space")
+    press("Tab", "Tab", "Tab", "Space")
     expect(button(page, "Pause")).to_be_focused()
     press("Space", "Tab", "ArrowLeft")
     expect(page.get_by_role("radio", name="Before")).to_be_checked()
@@ -116,3 +146,38 @@ def test_it_fits_a_phone_in_either_scheme(page, server, scheme, is_light):
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     red = int(page.evaluate(r"getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]"))
     assert (red > 128) == is_light
+
+
+def test_a_notice_is_in_view_on_a_phone_wherever_it_is_scrolled(page, server):
+    page.set_viewport_size({"width": 360, "height": 560})
+    visit(page, server)
+    pick(page, "filter")
+    choose_file(page, "a.wav", encoded(noise(8000), 8000))
+    expect_result(page)
+    page.get_by_label("High-pass").press("End")
+    page.get_by_label("Low-pass").press("ArrowRight")
+    expect_notice(page, "lowpass_hz must be above highpass_hz")
+    expect(page.get_by_role("heading", level=1)).not_to_be_in_viewport()
+    for in_view in (page.get_by_role("alert"), page.get_by_label("Low-pass")):
+        expect(in_view).to_be_in_viewport(ratio=0.95)
+    button(page, "Dismiss").click()
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_the_reference_needs_no_internet_and_takes_a_key(page):
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    with running_server(api_keys="sesame") as server:
+        page.goto(server.url)
+        page.get_by_role("link", name="API reference").click()
+        button(page, "Authorize").click()
+        page.get_by_role("textbox").fill("sesame")
+        button(page, "Apply credentials").click()
+        button(page, "Close").click()
+        page.get_by_role("link", name="/v1/pipelines").click()
+        button(page, "Try it out").click()
+        with page.expect_response("**/v1/pipelines") as answered:
+            button(page, "Execute").click()
+        assert answered.value.status == 200
+        expect(page.locator(".live-responses-table")).to_contain_text("denoise")
+    assert all(url.startswith(server.url) for url in urls)

@@ -13,6 +13,7 @@ from tests.browser.actions import (
     expect_notice,
     expect_result,
     lower_limits,
+    pick,
     visit,
 )
 from tests.browser.speakers import Speakers
@@ -79,7 +80,7 @@ def test_the_switch_changes_what_is_heard_and_keeps_the_position(page, server):
     seconds, gain = 100, 0.001
     speakers = Speakers(page)
     visit(page, server)
-    page.get_by_label("Pipeline", exact=True).select_option("filter")
+    pick(page, "filter")
     page.get_by_label("Gain").press("Home")
     choose_file(page, "ramp.wav", encoded(np.linspace(0, 1, 8000 * seconds), 8000, "FLOAT"))
     expect_result(page, "60 dB lower")
@@ -104,7 +105,7 @@ def test_the_switch_changes_what_is_heard_and_keeps_the_position(page, server):
 def test_new_settings_process_the_file_again_within_its_rate(page, server):
     audio = noise(8000)
     visit(page, server)
-    page.get_by_label("Pipeline", exact=True).select_option("filter")
+    pick(page, "filter")
     page.get_by_label("Low-pass").press("End")
     choose_file(page, "phone.wav", encoded(audio, 8000, "FLOAT"))
     expect_result(page, "8 kHz mono")
@@ -119,10 +120,10 @@ def test_a_refused_file_is_explained_and_the_last_result_kept(page, server):
     choose_file(page, "good.wav", encoded(noise(8000), 8000))
     expect_result(page)
     choose_file(page, "notes.txt", b"not audio at all" * 20)
-    expect_notice(page, "The server refused this file. The file is not WAV")
+    expect_notice(page, "The server refused this file. “notes.txt”: ")
     choose_file(page, "empty.wav", encoded(noise(0), 8000))
-    expect_notice(page, "holds no audio")
-    page.get_by_label("Pipeline", exact=True).select_option("passthrough")
+    expect_notice(page, "“empty.wav”: This file holds no audio")
+    pick(page, "passthrough")
     expect_result(page, "passthrough")
     assert download(page)[2] == "good-passthrough.wav"
 

@@ -1,7 +1,5 @@
-import json
 import re
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -9,17 +7,25 @@ import hopline_dsp
 from tests.browser.actions import (
     assert_denoised,
     button,
+    choose_file,
     download,
+    encoded,
     expect_notice,
+    expect_outdated,
     expect_result,
     lower_limits,
+    pick,
     record_more,
+    speech_marks,
+    speech_times,
+    stop_and_download,
     visit,
 )
 from tests.browser.chromium import INSECURE_HOST
 from tests.browser.speakers import Speakers
-from tests.support.server import running_server, wait_until
-from tests.support.speech import level_db, snr
+from tests.browser.wire import Wire
+from tests.support.server import wait_until
+from tests.support.speech import level_db, noise, snr
 
 SPY_ON_MICROPHONE = """
     const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
@@ -29,32 +35,11 @@ SPY_ON_MICROPHONE = """
       return media;
     };
 """
-
-
-class Wire:
-    """What the page's WebSockets carry."""
-
-    def __init__(self, page):
-        self.urls, self.sent, self.received = [], [], []
-        page.on("websocket", self._watch)
-
-    def _watch(self, socket):
-        self.urls.append(socket.url)
-        socket.on("framesent", lambda frame: self.sent.append(frame))
-        socket.on("framereceived", lambda frame: self.received.append(frame))
-
-    def input(self):
-        return np.frombuffer(b"".join(frame for frame in self.sent if isinstance(frame, bytes)), "<f4")
-
-    def messages(self, type):
-        texts = [json.loads(frame) for frame in self.received if isinstance(frame, str)]
-        return [message for message in texts if message["type"] == type]
-
-
-def stop_and_download(page):
-    button(page, "Stop microphone").click()
-    expect_result(page)
-    return download(page)
+SLOW_PERMISSION = """
+    const allowed = new Promise((resolve) => (window.allow = resolve));
+    const unprompted = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+    navigator.mediaDevices.getUserMedia = (wishes) => allowed.then(() => unprompted(wishes));
+"""
 
 
 def test_the_recording_is_the_microphone_denoised(page, server):
@@ -83,14 +68,15 @@ def test_controls_change_the_live_stream_and_no_sample_is_lost(page, server):
     visit(page, server)
     button(page, "Start microphone").click()
     record_more(page, 1)
-    page.get_by_label("Pipeline", exact=True).select_option("filter")
+    pick(page, "filter")
     record_more(page, 1)
     page.get_by_label("Gain").fill("40")
     expect(page.locator("output").last).to_have_text("−20 dB")
-    wait_until(lambda: page.wait_for_timeout(50) or wire.messages("updated")[-1]["params"].get("gain_db"), "the update")
+    expect(page.locator("#details")).to_contain_text("filter (Gain −20 dB)")
     record_more(page, 2)
     after, rate, _ = stop_and_download(page)
 
+    expect_outdated(page, "The settings changed while it was recorded")
     assert [re.search(r"pipeline=(\w+)", url)[1] for url in wire.urls] == ["denoise", "filter"]
     assert len(after) == len(wire.input())
     assert level_db(after[-rate // 2 :]) - level_db(wire.input()[-rate // 2 :]) == pytest.approx(-20, abs=0.2)
@@ -103,10 +89,13 @@ def test_a_fixed_parameter_opens_a_new_stream_and_a_refused_one_is_explained(pag
     record_more(page, 0)
     with page.expect_websocket(lambda socket: "link_channels=true" in socket.url):
         page.get_by_label("Link channels").check()
-    page.get_by_label("Pipeline", exact=True).select_option("filter")
+    pick(page, "filter")
     page.get_by_label("High-pass").press("End")
+    expect(page.locator("#details")).to_contain_text("High-pass")
     page.get_by_label("Low-pass").press("ArrowRight")
     expect_notice(page, "lowpass_hz must be above highpass_hz")
+    expect(page.get_by_label("Low-pass")).to_have_value("0")
+    expect(page.get_by_label("Low-pass")).to_be_focused()
     page.get_by_label("High-pass").press("Home")
     expect(page.get_by_role("alert")).to_be_hidden()
     assert len(stop_and_download(page)[0]) == len(wire.input())
@@ -144,20 +133,53 @@ def test_a_clip_takes_over_from_the_microphone(page, server):
     expect_result(page, "16 kHz mono")
     expect(button(page, "Start microphone")).to_be_visible()
     assert page.evaluate("track.readyState") == "ended"
+    button(page, "Back to your recording").click()
+    after, rate, name = download(page)
+    assert (name, len(after) >= rate) == ("recording-denoise.wav", True)
 
 
-def test_a_lost_server_is_explained_and_the_recording_kept(page):
-    with running_server() as server:
-        visit(page, server)
-        button(page, "Start microphone").click()
-        record_more(page, 1)
-        expect(page.locator("#round-trip")).to_contain_text("ms")
-        server.process.kill()
-        expect_notice(page, "The connection to the server was lost")
-    assert len(download(page)[0]) > 0
-    for source in ("Start microphone", "Try a synthetic clip"):
-        button(page, source).click()
-        expect_notice(page, "The server cannot be reached")
+def test_a_setting_changed_while_the_microphone_opens_is_the_one_that_it_starts_with(page, server):
+    wire = Wire(page)
+    page.add_init_script(SLOW_PERMISSION)
+    visit(page, server)
+    choose_file(page, "earlier.wav", encoded(noise(8000), 8000))
+    expect_result(page)
+    button(page, "Start microphone").click()
+    pick(page, "filter")
+    page.wait_for_timeout(500)  # longer than the page waits before it applies settings to a file
+    page.evaluate("allow()")
+    record_more(page, 1)
+    assert "pipeline=filter" in wire.urls[-1]
+    assert stop_and_download(page)[2] == "recording-filter.wav"
+    expect(page.locator("#outdated")).to_be_hidden()
+
+
+def test_a_start_can_be_cancelled_before_permission_is_given(page, server):
+    page.add_init_script(SPY_ON_MICROPHONE + SLOW_PERMISSION)
+    visit(page, server)
+    button(page, "Start microphone").click()
+    button(page, "Cancel start").click()
+    expect(button(page, "Start microphone")).to_be_visible()
+    page.evaluate("allow()")
+    wait_until(lambda: page.evaluate("window.track?.readyState") == "ended", "the microphone to be released")
+    expect(page.get_by_role("heading", level=2)).to_have_text("No audio yet")
+
+
+def test_speech_shows_as_a_light_and_along_the_recording(page, server):
+    visit(page, server)
+    button(page, "Start microphone").click()
+    expect(page.locator("#speaking")).to_have_text("Speaking")
+    expect(speech_marks(page).first).to_be_visible()
+    wait_until(lambda: page.locator("#speaking").inner_text() == "Quiet", "a pause")
+    pick(page, "filter")
+    expect(page.locator("#light")).to_be_hidden()
+    pick(page, "denoise")
+    expect(page.locator("#speaking")).to_have_text("Speaking")
+    after, rate, _ = stop_and_download(page)
+    times = speech_times(page).ravel()
+    assert len(times) >= 4
+    assert times.tolist() == sorted(times)
+    assert times[-1] <= len(after) / rate + 0.1
 
 
 def test_a_denied_microphone_is_explained(page, server):

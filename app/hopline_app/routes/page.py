@@ -1,4 +1,4 @@
-"""The web page at `/`, and the JavaScript client that it and other people's pages import."""
+"""The web page at `/`, the API's reference, and the JavaScript client that other people's pages import too."""
 
 import mimetypes
 from pathlib import Path
@@ -12,9 +12,14 @@ _WEB = Path(__file__).parents[1] / "web"
 # A wheel carries the client inside the page's folder. An editable install has it only in the checkout.
 _CLIENT = _WEB / "client" if (_WEB / "client").is_dir() else _WEB.parents[2] / "clients" / "browser"
 _PAGE_FILES, _CLIENT_FILES = StaticFiles(directory=_WEB), StaticFiles(directory=_CLIENT)
+_SWAGGER_FILES = StaticFiles(packages=[("fastapi_offline", "static")])
 
+_POLICY = (
+    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "media-src blob:; img-src 'self' data:"  # results, and Swagger UI's icons
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # or an upgrade could leave a browser with modules of two versions
 }
@@ -30,6 +35,16 @@ async def page(request: Request) -> Response:
 @router.get("/static/{name}")
 async def page_file(name: str, request: Request) -> Response:
     return await _send(_PAGE_FILES, name, request)
+
+
+@router.get("/docs")
+async def reference(request: Request) -> Response:
+    return await _send(_PAGE_FILES, "docs.html", request)
+
+
+@router.get("/docs/{name}")
+async def reference_file(name: str, request: Request) -> Response:
+    return await _send(_SWAGGER_FILES, name, request)
 
 
 @router.get("/client/{name}")

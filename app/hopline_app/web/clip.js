@@ -1,48 +1,61 @@
 /** A piece of audio to compare, and its trips to the server. */
 
 import { HoplineError } from "../client/hopline.js";
-import { byId } from "./dom.js";
 import { MOST_FILE_BYTES } from "./limits.js";
+import { Result } from "./result.js";
 import { readWav } from "./wav.js";
 
 export class Clip {
   #file;
+  #original; // as WAV: `{ file, warnings }`
 
-  /** `before` is the file as WAV, where that is already at hand. */
-  constructor(file, { title = file.name, stem = file.name.replace(/(.)\.[^.]*$/, "$1"), before = null } = {}) {
-    checkSize(file.size);
+  /** A recording that the page made is WAV already. */
+  constructor(file, { title = file.name, stem = file.name.replace(/(.)\.[^.]*$/, "$1"), isRecording = false } = {}) {
     this.#file = file;
-    Object.assign(this, { title, stem, before, after: null, pipeline: null });
+    this.#original = isRecording ? { file, warnings: [] } : null;
+    Object.assign(this, { title, stem, isRecording });
   }
 
-  /** Set `after` to the result of the controls' pipeline, showing progress. */
-  async process(hopline, controls, signal) {
+  /** The Result of the controls as they are once the clip's rate is known. `job` is `{ hopline, onWork, signal }`. */
+  async process(controls, job) {
+    if (this.#file.size > MOST_FILE_BYTES) throw sizeError();
     // The server decodes the original too: it reads more formats than a browser, and the two sides then line up.
-    this.before ??= await this.#upload(hopline, { pipeline: "passthrough" }, "Reading the audio", signal);
-    const { buffer } = await readWav(this.before, 16);
-    signal.throwIfAborted();
+    const original = (this.#original ??= await upload(
+      this.#file,
+      { pipeline: "passthrough" },
+      "Reading the audio",
+      job,
+    ));
+    const { buffer } = await readWav(original.file, 16);
+    job.signal.throwIfAborted();
     controls.fitTo(buffer.sampleRate);
-    const { pipeline, params } = controls;
-    this.after = await this.#upload(hopline, { pipeline, params }, "Processing", signal);
-    this.pipeline = pipeline;
-  }
+    const { settings } = controls;
+    const request = { pipeline: settings.pipeline, params: settings.params };
 
-  #upload(hopline, settings, work, signal) {
-    const tooLarge = new AbortController();
-    const onProgress = ({ phase, loaded, total }) => {
-      byId("progress-label").textContent = `${{ upload: "Uploading", process: work, download: "Receiving" }[phase]}…`;
-      if (phase === "process" || !total) byId("progress").removeAttribute("value");
-      else byId("progress").value = loaded / total;
-      // A small compressed file can hold hours.
-      if (Math.max(loaded, total) > MOST_FILE_BYTES) tooLarge.abort(sizeError());
-    };
-    onProgress({ phase: "upload", loaded: 0, total: this.#file.size });
-    return hopline.process(this.#file, { ...settings, onProgress, signal: AbortSignal.any([signal, tooLarge.signal]) });
+    // What WAV cannot hold, such as a video's picture, comes back in the file's own container.
+    const outgrowsWav = original.warnings.some(({ code }) => code === "left_out");
+    const heard = await upload(outgrowsWav ? original.file : this.#file, request, "Processing", job);
+    const kept = outgrowsWav
+      ? await upload(this.#file, { ...request, format: "same" }, "Rebuilding the file", job)
+      : heard;
+    const sounds = { before: original.file, after: heard.file };
+    return Result.read(sounds, { clip: this, settings, download: kept.file, warnings: kept.warnings });
   }
 }
 
-function checkSize(bytes) {
-  if (bytes > MOST_FILE_BYTES) throw sizeError();
+async function upload(file, request, work, { hopline, onWork, signal }) {
+  const tooLarge = new AbortController();
+  const onProgress = ({ phase, loaded, total }) => {
+    const label = { upload: "Uploading", process: work, download: "Receiving" }[phase];
+    onWork({ label, share: phase === "process" || !total ? null : loaded / total });
+    // A small compressed file can hold hours.
+    if (Math.max(loaded, total) > MOST_FILE_BYTES) tooLarge.abort(sizeError());
+  };
+  onProgress({ phase: "upload", loaded: 0, total: file.size });
+  const warnings = [];
+  const options = { onProgress, onWarning: (warning) => warnings.push(warning) };
+  const either = AbortSignal.any([signal, tooLarge.signal]);
+  return { file: await hopline.process(file, { ...request, ...options, signal: either }), warnings };
 }
 
 function sizeError() {

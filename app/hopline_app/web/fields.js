@@ -1,4 +1,4 @@
-/** A form field for each kind of property in a JSON schema: `{ node, input, read() }`. */
+/** A form field for each kind of property in a JSON schema: `{ node, input, read(), describe() }`. */
 
 import { element, paintTrack } from "./dom.js";
 import { hertz, quantity } from "./format.js";
@@ -7,18 +7,19 @@ const LOWEST_HZ = 20;
 const HIGHEST_HZ = 20000;
 const STOPS_PER_OCTAVE = 8;
 
-export function createField(name, schema, value, sampleRate) {
+export function createField(id, name, schema, value, sampleRate) {
   const [, title, unit = ""] = (schema.title ?? name).match(/^(.*?)(?: \(([^()]*)\))?$/s);
   const { input, read, readout } = control(name, schema, value, unit, sampleRate);
-  input.id = `param-${name}`;
+  input.id = `param-${id}`;
   const label = element("label", { htmlFor: input.id }, readout || !unit ? title : schema.title);
   const node = element("div", { className: schema.type === "boolean" ? "switch" : "field" }, label);
   node.append(...(readout ? [readout, input] : [input]));
   if (schema.description) {
-    node.append(element("small", { id: `about-${name}` }, schema.description));
-    input.setAttribute("aria-describedby", `about-${name}`);
+    node.append(element("small", { id: `about-${id}` }, schema.description));
+    input.setAttribute("aria-describedby", `about-${id}`);
   }
-  return { node, input, read };
+  const inWords = () => (schema.type === "boolean" ? ["off", "on"][Number(read())] : quantity(read() ?? "none", unit));
+  return { node, input, read, describe: () => `${title} ${readout?.value ?? inWords()}` };
 }
 
 function control(name, schema, value, unit, sampleRate) {

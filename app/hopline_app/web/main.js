@@ -1,22 +1,29 @@
-/** Connects the page's parts, and sees that one thing happens at a time. */
+/** What the visitor can do, one thing at a time. */
 
+import { isCurable } from "../client/errors.js";
 import { Hopline, HoplineError } from "../client/hopline.js";
 import { Clip } from "./clip.js";
-import { Controls } from "./controls.js";
 import { byId } from "./dom.js";
 import { onFileDrop } from "./drop.js";
 import { Live } from "./live.js";
-import { clearNotice, showNotice } from "./notice.js";
-import { Result } from "./result.js";
+import { clearNotice, sentence, showNotice } from "./notice.js";
+import { controls, screen, show } from "./screen.js";
+import { Speech } from "./speech.js";
 
 const SETTLE_MS = 150; // a held arrow key should not send the file at every step
+const SAMPLES = {
+  sample: { file: "noisy-speech.flac", title: "Synthetic speech in noise", stem: "synthetic-speech" },
+  call: {
+    file: "two-voices.flac",
+    title: "A synthetic caller and another voice",
+    stem: "two-voices",
+    needs: "isolate",
+  },
+};
 
-const controls = new Controls();
-const result = new Result();
 let hopline = null;
-let clip = null; // what a change of settings is applied to
-let live = null;
 let task = new AbortController();
+let awaited = null; // a clip that has no result yet, and that new settings apply to
 let settling = 0;
 
 async function connect(apiKey) {
@@ -29,97 +36,113 @@ async function connect(apiKey) {
     if (apiKey) byId("microphone").focus();
   } catch (error) {
     const wrongKey = apiKey && error.code === "unauthorized";
-    showNotice(wrongKey ? { code: "wrong_key", message: "check it and try again" } : error, () => connect(apiKey));
+    const problem = wrongKey ? { code: "wrong_key", message: "check it and try again" } : error;
+    showNotice(problem, { retry: () => connect(apiKey) });
   }
 }
 
-/** Cancel whatever is under way, and run `work` with a signal that cancels it in turn. */
-async function startTask(work) {
+/** Cancel whatever is under way, and return the signal that cancels what follows. */
+function takeOver(clip = null) {
   clearTimeout(settling);
   task.abort();
-  const { signal } = (task = new AbortController());
+  task = new AbortController();
+  awaited = clip;
   clearNotice();
-  byId("working").hidden = true;
-  try {
-    await work(signal);
-  } catch (error) {
-    if (!signal.aborted) showNotice(error);
-  }
-  if (signal === task.signal) byId("working").hidden = true;
+  show({ work: null });
+  return task.signal;
 }
 
-async function processClip(signal) {
-  const current = clip;
-  byId("working").hidden = false;
+async function process(clip) {
+  const signal = takeOver(clip);
+  screen.live?.stop();
+  await screen.live?.finished;
   try {
-    await current.process(hopline, controls, signal);
-  } catch (error) {
-    if (signal === task.signal && error.code !== "invalid_parameter") clip = result.clip; // no setting will mend it
-    throw error;
-  }
-  await result.show(current, signal);
-}
-
-function openClip(load) {
-  return startTask(async (signal) => {
-    const loaded = await load(signal);
     signal.throwIfAborted();
-    clip = loaded;
-    await processClip(signal);
-  });
+    const onWork = (work) => signal.aborted || show({ work });
+    const result = await clip.process(controls, { hopline, onWork, signal });
+    signal.throwIfAborted();
+    awaited = null;
+    show({ result, work: null });
+    const message = result.warnings.map((warning) => sentence(warning.message)).join(" ");
+    if (message) showNotice({ code: "remarks", message }, { about: clip.title });
+    await markSpeech(result, signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    if (error.code !== "invalid_parameter") awaited = null; // no setting will mend it
+    show({ work: null });
+    showNotice(error, { about: clip.title, retry: isCurable(error) && (() => process(clip)) });
+  }
 }
 
-async function loadSample(signal) {
-  const response = await fetch(new URL("noisy-speech.flac", import.meta.url), { signal }).catch(() => null);
-  if (!response?.ok) throw new HoplineError("unreachable", "the clip could not be fetched");
-  return new Clip(await response.blob(), { title: "Synthetic speech in noise", stem: "synthetic-speech" });
+async function markSpeech(result, signal) {
+  if (!result.settings.marksSpeech) return;
+  const speech = await Speech.find(hopline, result.buffers.before, result.settings, signal).catch((error) => error);
+  if (!signal.aborted) result.speech = speech;
+  show();
 }
 
-async function record(signal) {
-  const session = await Live.open(hopline, controls);
-  if (signal.aborted) return session.stop();
-  signal.onabort = () => {
-    session.stop();
-    setLive(null);
-    result.clear();
-  };
-  clip = null;
-  result.clear();
-  setLive(session);
-  const { clip: recording, problem } = await session.run();
-  signal.throwIfAborted();
-  clip = recording;
-  if (recording) await result.show(recording, signal);
-  else result.clear();
-  signal.onabort = null;
-  setLive(null);
-  if (problem) throw problem;
-}
-
-function setLive(session) {
-  live = session;
-  byId("microphone-label").textContent = live ? "Stop microphone" : "Start microphone";
+async function openSample(sample) {
+  const signal = takeOver();
+  const url = new URL(sample.file, import.meta.url);
+  const file = await fetch(url, { signal })
+    .then((response) => response.ok && response.blob())
+    .catch(() => null);
+  if (signal.aborted) return;
+  if (!file) return showNotice(new HoplineError("unreachable", "no clip came"), { retry: () => openSample(sample) });
+  controls.include(sample.needs);
+  process(new Clip(file, sample));
 }
 
 function openFile(file) {
-  if (hopline && file) openClip(() => new Clip(file));
+  if (hopline && file) process(new Clip(file));
 }
 
-byId("microphone").onclick = () => (live ? live.stop() : startTask(record));
-byId("sample").onclick = () => openClip(loadSample);
+async function record() {
+  takeOver();
+  show({ live: new Live(hopline, controls, show) });
+  const { result, problem } = await screen.live.finished;
+  show({ live: null, result: result ?? screen.result });
+  if (problem) showNotice(problem, { retry: !result && isCurable(problem) && record });
+}
+
+function returnToRecording() {
+  const { recording } = screen;
+  takeOver();
+  controls.fitTo(recording.buffers.before.sampleRate);
+  controls.settings = recording.settings;
+  show({ result: recording });
+}
+
+function applySettings() {
+  const clip = awaited ?? screen.result?.clip;
+  if (clip && !screen.live) process(clip);
+}
+
+byId("microphone").onclick = () => (screen.live ? screen.live.stop() : record());
+for (const [id, sample] of Object.entries(SAMPLES)) byId(id).onclick = () => openSample(sample);
 byId("choose").onclick = () => byId("file").click();
 byId("file").onchange = ({ target }) => {
   openFile(target.files[0]);
   target.value = ""; // so that the same file can be chosen again
 };
-byId("cancel").onclick = () => task.abort();
+byId("cancel").onclick = () => takeOver();
+byId("again").onclick = () => process(screen.result.clip);
+byId("back").onclick = returnToRecording;
+byId("dismiss").onclick = clearNotice;
 byId("key-form").onsubmit = (event) => {
   event.preventDefault();
   connect(byId("key").value.trim());
 };
+controls.addEventListener("adjust", () => {
+  screen.live?.follow();
+  show();
+});
 controls.addEventListener("settle", () => {
   clearTimeout(settling);
-  settling = setTimeout(() => clip && startTask(processClip), SETTLE_MS);
+  if (!screen.live) settling = setTimeout(applySettings, SETTLE_MS);
+});
+addEventListener("beforeunload", (event) => {
+  if (screen.recording || document.body.dataset.view === "live") event.preventDefault();
 });
 onFileDrop(openFile);
 connect();

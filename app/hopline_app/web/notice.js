@@ -2,7 +2,14 @@
 
 import { byId } from "./dom.js";
 
-const REFUSED_FILE = ["unsupported_file", "damaged_file", "invalid_audio", "upload_too_large", "audio_too_long"];
+const REFUSED_FILE = [
+  "unsupported_file",
+  "damaged_file",
+  "invalid_audio",
+  "upload_too_large",
+  "audio_too_long",
+  "result_too_large",
+];
 
 // By error code: a title, and advice where the error's own message is not enough.
 const WORDING = {
@@ -18,36 +25,53 @@ const WORDING = {
   unauthorized: ["This server needs an API key.", "Ask whoever runs it for one. The page forgets it when you leave."],
   wrong_key: ["That key was not accepted."],
   unreachable: ["The server cannot be reached.", "Check that it is still running, and try again."],
+  draining: ["The server is shutting down.", "Try again when it is back, or another has taken its place."],
   connection_lost: ["The connection to the server was lost.", "Check that it is still running, and start again."],
   too_slow: [
     "The stream fell too far behind.",
     "The server, the network or this device is too slow for this pipeline.",
   ],
   invalid_parameter: ["These settings were not applied."],
+  not_applied: ["That change was not applied."],
   file_too_large: ["This file is too large for the page."],
-  long_file: ["This is a long file."],
+  remarks: ["Please note."],
   recording_full: ["The recording is full."],
   ...Object.fromEntries(REFUSED_FILE.map((code) => [code, ["The server refused this file."]])),
 };
 
-/** Show an error, or anything else with a `code` and a `message`. With `retry`, offer a button that calls it. */
-export function showNotice({ code, message }, retry = null) {
+// By the state of a live stream's connection.
+const CONNECTION = {
+  stalled: ["The server is not answering.", "What you say is kept, and goes through when it does."],
+  reconnecting: ["The connection was lost.", "What you say is kept while the page makes a new one."],
+  draining: ["The server is shutting down.", "The page moves to a new connection as soon as it gets one."],
+  moved: ["Moved to a new connection.", "Nothing was lost."],
+};
+
+/** Show an error, or anything else with a `code` and a `message`. `about` names a file, and `retry` gets a button. */
+export function showNotice({ code, message }, { about, retry } = {}) {
   const [title, text = sentence(message)] = WORDING[code] ?? ["That did not work."];
   const needsKey = code === "unauthorized" || code === "wrong_key";
   byId("notice").hidden = false;
   byId("notice-title").textContent = title;
-  byId("notice-text").textContent = text;
+  byId("notice-text").textContent = about ? `“${about}”: ${text}` : text;
   byId("key-form").hidden = !needsKey;
+  byId("dismiss").hidden = byId("sources").disabled; // until the page has connected, this is all that it offers
   Object.assign(byId("retry"), { hidden: needsKey || !retry, onclick: retry });
   if (needsKey) byId("key").focus();
-  else if (code !== "invalid_parameter") byId("notice").scrollIntoView({ block: "nearest" });
 }
 
 export function clearNotice() {
   byId("notice").hidden = true;
 }
 
-function sentence(message) {
+export function showConnection(state) {
+  const [title = "", text = ""] = CONNECTION[state] ?? [];
+  byId("connection").hidden = !title;
+  byId("connection-title").textContent = title;
+  byId("connection-text").textContent = text;
+}
+
+export function sentence(message) {
   // A message may open with a parameter's name, whose case matters.
   return message.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/\.?$/, ".");
 }

@@ -5,6 +5,7 @@ import { Spectrum } from "./spectrum.js";
 const COLUMNS = 800;
 const ROWS = 200;
 const LIVE_COLUMNS_PER_S = 100;
+export const LIVE_SPAN_S = COLUMNS / LIVE_COLUMNS_PER_S;
 const RANGE_DB = 66;
 const HIGHEST_HZ = 24000;
 const MOST_FRAMES_PER_COLUMN = 3;

@@ -43,15 +43,12 @@ class Panel {
 export const panels = { before: new Panel(byId("before")), after: new Panel(byId("after")) };
 export const SIDES = Object.keys(panels);
 
-/** `view` is "idle", "live" or "result", which the style sheet tells apart. */
-export function showView(view, title, details = "") {
-  document.body.dataset.view = view;
+export function showCaption(title, details = "") {
   byId("title").textContent = byId("title").title = title;
   byId("details").textContent = details;
-  byId("transport").disabled = view !== "result";
 }
 
-export function showIdle() {
+export function clearStage() {
   for (const side of SIDES) panels[side].clear();
-  showView("idle", "No audio yet");
+  showCaption("No audio yet");
 }

@@ -62,11 +62,10 @@ export function toInt16(samples) {
   return new Int16Array(samples.map((sample) => Math.max(-32768, Math.min(32767, Math.round(sample * 32768)))));
 }
 
-/** A mono 16-bit WAV of the first `length` samples of these Int16Arrays. */
-export function writeWav(pieces, length, sampleRate) {
+/** A mono WAV of a Blob of 16-bit samples. */
+export function writeWav(samples, sampleRate) {
   const [u16, u32] = [(...values) => Uint16Array.from(values), (...values) => Uint32Array.from(values)];
-  const bytes = 2 * length;
   const format = ["fmt ", u32(16), u16(1, 1), u32(sampleRate, 2 * sampleRate), u16(2, 16)];
-  const data = ["data", u32(bytes), new Blob(pieces).slice(0, bytes)];
-  return new Blob(["RIFF", u32(36 + bytes), "WAVE", ...format, ...data], { type: "audio/wav" });
+  const data = ["data", u32(samples.size), samples];
+  return new Blob(["RIFF", u32(36 + samples.size), "WAVE", ...format, ...data], { type: "audio/wav" });
 }

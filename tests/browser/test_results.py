@@ -1,0 +1,124 @@
+"""A result says what made it, and a recording stays until another replaces it."""
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect
+from websockets.sync.client import connect
+
+import hopline_dsp
+from tests.browser.actions import (
+    button,
+    choose_file,
+    download,
+    encoded,
+    expect_notice,
+    expect_outdated,
+    expect_result,
+    pick,
+    record_more,
+    speech_marks,
+    speech_times,
+    stop_and_download,
+    visit,
+)
+from tests.support.server import running_server, wait_until
+from tests.support.speech import NOISY_PATH, level_db, noise, noisy_speech, snr
+
+
+def record(page):
+    button(page, "Start microphone").click()
+    record_more(page, 1)
+    return stop_and_download(page)[0]
+
+
+def test_a_result_is_out_of_date_until_the_new_settings_have_made_another(page, server):
+    def expect_the_old_result():
+        expect_outdated(page, "It was made with filter (Gain −10 dB)")
+        after, _, name = download(page)
+        assert name == "long-filter.wav"
+        assert level_db(after) - level_db(audio) == pytest.approx(-10, abs=0.1)
+
+    visit(page, server)
+    pick(page, "filter")
+    page.get_by_label("Gain").fill("50")
+    choose_file(page, "long.wav", encoded(audio := noise(8000), 8000, "FLOAT"))
+    expect_result(page, "filter (Gain −10 dB)")
+    expect(page.locator("#outdated")).to_be_hidden()
+
+    page.route("**/v1/process*", lambda route: None, times=1)  # never answered
+    with page.expect_request("**/v1/process*"):
+        pick(page, "passthrough")
+    expect_the_old_result()
+    button(page, "Cancel").click()
+    expect_the_old_result()
+    page.route("**/v1/process*", lambda route: route.fulfill(status=502), times=1)
+    button(page, "Process again").click()
+    expect_notice(page, "HTTP status 502")
+    expect_the_old_result()
+
+    button(page, "Try again").click()
+    expect_result(page, "passthrough")
+    expect(page.locator("#outdated")).to_be_hidden()
+    assert snr(audio, download(page)[0]) > 60
+
+
+def test_a_recording_outlasts_a_start_that_fails(page):
+    with running_server(max_sessions=1) as server:
+        visit(page, server)
+        recording = record(page)
+        wait_until(lambda: server.metric("hopline_sessions") == 0, "the stream to close")
+        with connect(server.stream_url()):
+            button(page, "Start microphone").click()
+            expect_notice(page, "the server is full")
+            np.testing.assert_array_equal(download(page)[0], recording)
+    button(page, "Try again").click()
+    expect_notice(page, "The server cannot be reached")
+    np.testing.assert_array_equal(download(page)[0], recording)
+
+
+def test_a_recording_outlasts_files_and_leaving_asks_first(page, server):
+    visit(page, server)
+    recording = record(page)
+    choose_file(page, "notes.txt", b"not audio at all" * 20)
+    expect_notice(page, "notes.txt")
+    np.testing.assert_array_equal(download(page)[0], recording)
+    choose_file(page, "other.wav", encoded(noise(8000), 8000))
+    pick(page, "filter")
+    expect_result(page, "8 kHz mono · filter")
+
+    questions = []
+    page.on("dialog", lambda dialog: questions.append(dialog.type) or dialog.dismiss())
+    page.get_by_role("link", name="API reference").click(no_wait_after=True)
+    wait_until(lambda: page.wait_for_timeout(20) or questions, "the question")
+    assert questions == ["beforeunload"]
+
+    button(page, "Back to your recording").click()
+    expect(page.get_by_label("Pipeline", exact=True)).to_have_value("denoise")
+    expect(page.locator("#outdated")).to_be_hidden()
+    np.testing.assert_array_equal(download(page)[0], recording)
+
+
+def test_speech_is_drawn_under_the_place_where_it_is(page, server):
+    visit(page, server)
+    page.set_input_files("#file", NOISY_PATH)
+    stream = hopline_dsp.load("denoise").stream(16000, events="speech")
+    stream.push(noisy_speech())
+    stream.end()
+    samples = np.reshape([event.at_sample for event in stream.take_events()], (-1, 2))
+    np.testing.assert_allclose(speech_times(page), samples / 16000, atol=0.07)
+    picture, mark = page.locator("#after canvas").bounding_box(), speech_marks(page).last.bounding_box()
+    edges = (np.array([mark["x"], mark["x"] + mark["width"]]) - picture["x"]) / picture["width"]
+    np.testing.assert_allclose(edges, samples[-1] / len(noisy_speech()), atol=0.005)
+
+    pick(page, "filter")
+    expect(page.get_by_role("group", name="Speech")).to_have_text("filter does not mark speech")
+
+
+def test_one_click_runs_two_voices_through_isolate(page, server):
+    visit(page, server)
+    button(page, "Try two voices").click()
+    expect_result(page, "isolate")
+    expect(speech_marks(page).first).to_be_visible()
+    clip, rate = soundfile.read(NOISY_PATH.with_name("two-voices.flac"), dtype="float32")
+    assert snr(hopline_dsp.load("isolate").process(clip, rate), download(page)[0]) > 50
