@@ -196,6 +196,15 @@ def test_a_lost_telnyx_packet_holds_up_the_next_only_briefly():
     assert list(map(without_audio, line.sent)) == list(map(without_audio, [*messages[:4], messages[5]]))
 
 
+@pytest.mark.parametrize("numbers", [range(1, 100, 2), [*range(1001, 1021), *range(1, 31)]], ids=["skip", "restart"])
+def test_telnyx_chunks_that_skip_or_begin_again_are_cleaned_and_not_kept_waiting(numbers):
+    messages, line = telnyx_messages(pieces(MULAW, 160), "PCMU"), Line("telnyx")
+    for index, number in enumerate(numbers, start=1):
+        messages[index + 1] = messages[index + 1].replace(f'"chunk": "{index}"', f'"chunk": "{number}"')
+    assert [len(line.say(message)) for message in messages[:-1]][8:] == list(range(8, 52))
+    assert_cleaned(b"".join(payloads(line.say(messages[-1]))), MULAW, "mulaw", 8000)
+
+
 def test_a_telnyx_packet_that_is_very_late_or_repeated_passes_as_it_came():
     messages, line = telnyx_messages(pieces(MULAW, 160), "PCMU"), Line("telnyx")
     late = messages.pop(10)
