@@ -39,7 +39,10 @@ def _root(
     if version:
         from importlib import metadata
 
-        print("hopline", metadata.version("hopline"))
+        from hopline_dsp.kernels import describe_path
+
+        print("hopline", metadata.version("hopline"), flush=True)
+        say(f"kernels: {describe_path()}")  # not on standard output, which scripts compare
         raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
