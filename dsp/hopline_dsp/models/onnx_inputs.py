@@ -19,7 +19,7 @@ from hopline_dsp.stages import Block
 _OPTIONS = {
     *("pipeline", "sample_rate", "channels", "encoding", "output_sample_rate", "output_encoding", "format"),
     *("sample_format", "events", "speech_threshold", "speech_silence_ms"),
-    *("self", "audio", "source", "target", "on_progress"),
+    *("self", "audio", "source", "target", "on_progress", "side_outputs"),
 }
 
 
