@@ -10,6 +10,8 @@ from typing import Any
 from hopline_client.connection import Connection
 from hopline_client.endpoint import Endpoint
 from hopline_client.stream import AsyncStream, open_stream
+from hopline_dsp.audio_files import FileWarning
+from hopline_dsp.audio_files.segments import Segment
 from hopline_dsp.errors import ParameterError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -66,21 +68,31 @@ class AsyncClient:
         format: str | None = None,
         on_progress: Callable[[int, int | None], None] | None = None,
         **params: Any,
-    ) -> None:
-        """Upload the audio file `source`, and write the result at `target`, whole or not at all.
+    ) -> list[FileWarning]:
+        """Upload the recording `source`, write the result at `target`, whole or not at all, and return any warnings.
 
         `format` defaults to the suffix of `target`. `on_progress` is told the bytes sent and the file's size.
+        Beside the pipeline's parameters, `params` may hold `track`, `bitrate`, `loudness` and `strict`.
         """
         from hopline_client import rest
-        from hopline_dsp.audio_files import output_format
 
-        query = params | {
-            "pipeline": pipeline,
-            "output_sample_rate": output_sample_rate,
-            "format": output_format(target, format),
-        }
+        query = params | {"pipeline": pipeline, "output_sample_rate": output_sample_rate}
         paths = Path(source), Path(target)
-        await rest.upload(self._endpoint, "/v1/process", query, *paths, retry_s=self._retry_s, on_progress=on_progress)
+        return await rest.process(self._endpoint, query, *paths, format, retry_s=self._retry_s, on_progress=on_progress)
+
+    async def segments(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        pipeline: str = "denoise",
+        on_progress: Callable[[int, int | None], None] | None = None,
+        **params: Any,
+    ) -> list[Segment]:
+        """Upload a recording, and return where it has speech. `params` may also hold `track` and the events' keys."""
+        from hopline_client import rest
+
+        query = params | {"pipeline": pipeline}
+        return await rest.segments(self._endpoint, query, Path(source), retry_s=self._retry_s, on_progress=on_progress)
 
     async def pipelines(self) -> list[dict[str, Any]]:
         """Each pipeline's `name` and `description`, and in `params` the JSON schema of its parameters."""

@@ -1,5 +1,6 @@
 """The HTTP routes. This module is imported on first use, since httpx is slow to load and streams do not need it."""
 
+import io
 import os
 import stat
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -8,13 +9,21 @@ from pathlib import Path
 from typing import IO, Any
 
 import httpx
+from pydantic import TypeAdapter, ValidationError
 
 from hopline_client.backoff import Backoff
 from hopline_client.endpoint import Endpoint
-from hopline_client.errors import BusyError, ServerError, from_response
-from hopline_dsp.audio_files.atomic import replacing
+from hopline_client.errors import AccessError, BusyError, ServerError, from_response
+from hopline_client.uploads import UploadLimits, read_warnings
+from hopline_dsp.audio_files import FileWarning, result_format
+from hopline_dsp.audio_files.atomic import is_same_file, replacing
+from hopline_dsp.audio_files.segments import Segment
 
 _CHUNK_BYTES = 1 << 18
+_SMALL_UPLOAD_BYTES = 1 << 18
+
+Progress = Callable[[int, int | None], None]
+MediaTypes = str | tuple[str, ...]
 
 
 async def list_pipelines(endpoint: Endpoint) -> list[dict[str, Any]]:
@@ -22,6 +31,24 @@ async def list_pipelines(endpoint: Endpoint) -> list[dict[str, Any]]:
         await response.aread()
         listing: list[dict[str, Any]] = response.json()
         return listing
+
+
+async def process(
+    endpoint: Endpoint, query: Mapping[str, Any], source: Path, target: Path, format: str | None, **settings: Any
+) -> list[FileWarning]:
+    # Only the server learns what the result would lack, and only this side that it would replace the input.
+    own = {"format": result_format(target, format)} | ({"in_place": "true"} if is_same_file(source, target) else {})
+    return await upload(
+        endpoint, "/v1/process", {**query, **own}, source, target, expect=("audio/", "video/"), **settings
+    )
+
+
+async def segments(endpoint: Endpoint, query: Mapping[str, Any], source: Path, **settings: Any) -> list[Segment]:
+    with source.open("rb") as file:
+        await _post(
+            endpoint, "/v1/segments", query, file, answer := io.BytesIO(), expect="application/json", **settings
+        )
+    return TypeAdapter(list[Segment]).validate_json(answer.getvalue())
 
 
 async def upload(
@@ -32,36 +59,64 @@ async def upload(
     target: Path,
     *,
     retry_s: float,
-    on_progress: Callable[[int, int | None], None] | None = None,
-    expect: str = "audio/",
-) -> None:
+    on_progress: Progress | None = None,
+    expect: MediaTypes = "audio/",
+) -> list[FileWarning]:
     """Post `source` as the body, and put the answer, whose media type starts with `expect`, at `target`."""
     with source.open("rb") as file, replacing(target) as result:
-        status = os.fstat(file.fileno())
-        size = status.st_size if stat.S_ISREG(status.st_mode) else None  # a pipe has none, and cannot be sent twice
-        backoff = Backoff(0 if size is None else retry_s)
-        options = {
-            # With the length, a server can refuse a file that is too large before it is sent.
-            "headers": {"Content-Type": "application/octet-stream"} | ({"Content-Length": str(size)} if size else {}),
-            # Nothing comes back until the whole file has been processed.
-            "timeout": httpx.Timeout(endpoint.timeout_s, read=None),
-        }
-        while True:
-            body = _chunks(file, size, on_progress)
-            try:
-                async with _request(endpoint, "POST", route, query, expect=expect, content=body, **options) as response:
-                    async for chunk in response.aiter_bytes():
-                        result.write(chunk)
-                return
-            except BusyError as error:
-                if not await backoff.pause(error):
-                    raise
-                file.seek(0)
+        return await _post(
+            endpoint, route, query, file, result, retry_s=retry_s, on_progress=on_progress, expect=expect
+        )
 
 
-async def _chunks(
-    file: IO[bytes], size: int | None, on_progress: Callable[[int, int | None], None] | None
-) -> AsyncIterator[bytes]:
+async def _post(
+    endpoint: Endpoint,
+    route: str,
+    query: Mapping[str, Any],
+    file: IO[bytes],
+    result: IO[bytes],
+    *,
+    retry_s: float,
+    on_progress: Progress | None,
+    expect: MediaTypes,
+) -> list[FileWarning]:
+    status = os.fstat(file.fileno())
+    size = status.st_size if stat.S_ISREG(status.st_mode) else None  # a pipe has none, and cannot be sent twice
+    if size is None or size > _SMALL_UPLOAD_BYTES:
+        await _ask_first(endpoint, size or 0)
+    backoff = Backoff(0 if size is None else retry_s)
+    options = {
+        "headers": {"Content-Type": "application/octet-stream"} | ({"Content-Length": str(size)} if size else {}),
+        # Nothing comes back until the whole file has been processed.
+        "timeout": httpx.Timeout(endpoint.timeout_s, read=None),
+    }
+    while True:
+        body = _chunks(file, size, on_progress)
+        try:
+            async with _request(endpoint, "POST", route, query, expect=expect, content=body, **options) as response:
+                async for chunk in response.aiter_bytes():
+                    result.write(chunk)
+            return read_warnings(response.headers)
+        except BusyError as error:
+            if not await backoff.pause(error):
+                raise
+            file.seek(0)
+
+
+async def _ask_first(endpoint: Endpoint, size: int) -> None:
+    """Raise if the key or the size will be refused. httpx reads no answer until it has sent the whole body."""
+    try:
+        async with _request(endpoint, "GET", "/v1/limits", {}, expect="application/json") as response:
+            limit = UploadLimits.model_validate_json(await response.aread()).max_upload_bytes
+    except AccessError:
+        raise
+    except (ServerError, ValidationError):  # An older server has no such route, and the upload finds any other fault.
+        return
+    if size > limit:
+        raise ServerError(f"the upload is over the limit of {limit} bytes (max_upload_bytes)", "upload_too_large")
+
+
+async def _chunks(file: IO[bytes], size: int | None, on_progress: Progress | None) -> AsyncIterator[bytes]:
     sent = 0
     while chunk := file.read(_CHUNK_BYTES if size is None else min(_CHUNK_BYTES, size - sent)):
         yield chunk
@@ -72,7 +127,7 @@ async def _chunks(
 
 @asynccontextmanager
 async def _request(
-    endpoint: Endpoint, method: str, route: str, query: Mapping[str, Any], *, expect: str, **options: Any
+    endpoint: Endpoint, method: str, route: str, query: Mapping[str, Any], *, expect: MediaTypes, **options: Any
 ) -> AsyncIterator[httpx.Response]:
     # Given a transport, httpx leaves the environment's proxies alone.
     transport = httpx.AsyncHTTPTransport() if endpoint.is_loopback else None

@@ -10,6 +10,8 @@ from hopline_client.event_ledger import Event
 from hopline_client.loop_thread import LoopThread
 from hopline_client.messages import Done, Flushed, Ready, StreamWarning, Updated
 from hopline_client.stream import AsyncStream, Audio
+from hopline_dsp.audio_files import FileWarning
+from hopline_dsp.audio_files.segments import Segment
 
 
 class Stream:
@@ -80,10 +82,17 @@ class Client:
             finally:
                 thread.call(stack.aclose)
 
-    def process(self, source: str | os.PathLike[str], target: str | os.PathLike[str], **options: Any) -> None:
-        """Upload an audio file and write the result; see `AsyncClient.process`."""
+    def process(
+        self, source: str | os.PathLike[str], target: str | os.PathLike[str], **options: Any
+    ) -> list[FileWarning]:
+        """Upload a recording and write the result; see `AsyncClient.process`."""
         with LoopThread() as thread:
-            thread.call(self._client.process, source, target, **options)
+            return thread.call(self._client.process, source, target, **options)
+
+    def segments(self, source: str | os.PathLike[str], **options: Any) -> list[Segment]:
+        """Upload a recording and return where it has speech; see `AsyncClient.segments`."""
+        with LoopThread() as thread:
+            return thread.call(self._client.segments, source, **options)
 
     def pipelines(self) -> list[dict[str, Any]]:
         with LoopThread() as thread:

@@ -20,6 +20,7 @@ from PIL import Image
 
 from hopline_dsp import load
 from tests.hopline_client.relay import unused_url
+from tests.support.media import PICTURE, make, probe
 from tests.support.server import running_server, wait_until
 from tests.support.speech import NOISY_PATH, noise, noisy_speech, to_s16
 
@@ -135,6 +136,72 @@ def test_a_folder_run_reports_failures_and_finishes_the_rest(tmp_path):
     results = {str(path.relative_to("out")): soundfile.info(path).frames for path in Path("out").rglob("*.*")}
     assert results == {"a.wav": 100, "a.flac.wav": 200, "deeper/z.wav": 0}
     assert Image.open("pictures/deeper/z.wav.png").format == "PNG"
+
+
+@pytest.fixture(params=["here", "on a server"])
+def where(request):
+    return [] if request.param == "here" else ["--server", request.getfixturevalue("server").url]
+
+
+def test_a_video_is_replaced_whole_or_not_at_all(where):
+    make(f"{PICTURE} -i {NOISY_PATH} -t 4 -c:v mpeg4 v.mp4")
+    before = Path("v.mp4").read_bytes()
+    refused = hopline("process", "v.mp4", "./v.mp4", "--format", "m4a", *where, status=1)
+    assert b"would lose part" in refused.stderr
+    assert Path("v.mp4").read_bytes() == before
+    assert hopline("process", "v.mp4", "v.mp4", "--bitrate", "32k", "--loudness", -20, *where).stderr == b""
+    picture, sound = probe("v.mp4")["streams"]
+    assert (picture["nb_frames"], int(sound["bit_rate"])) == ("40", pytest.approx(32000, rel=0.1))
+
+
+def test_a_chain_lists_its_speech_and_a_cut_is_said(where):
+    soundfile.write("in.wav", np.pad(noisy_speech()[:48000], 16000), 16000)
+    os.truncate("in.wav", Path("in.wav").stat().st_size - 16000)
+    command = ["process", "in.wav", "out.wav", "--pipeline", "denoise", "--pipeline", "filter", *where]
+    said = hopline(*command, "--segments", "speech.json", "--param", "speech_silence_ms=300").stderr
+    assert said == b"warning: in.wav: the file is cut off at 4.500 s; 0.500 s are missing\n"
+    stream = load("denoise,filter").stream(16000, events="speech", speech_silence_ms=300)
+    stream.push(soundfile.read("in.wav")[0])
+    stream.end()
+    expected = [event.at_sample / 16000 for event in stream.take_events()]
+    assert expected
+    assert [found[key] for found in json.loads(Path("speech.json").read_text()) for key in ("start", "end")] == expected
+    hopline(*command, "--segments", "labels.txt", "--param", "speech_silence_ms=300")
+    assert Path("labels.txt").read_text().startswith(f"{expected[0]:.6f}\t{expected[1]:.6f}\tspeech\n")
+    assert b"cut off" in hopline(*command, "--strict", status=1).stderr
+
+
+def test_a_folder_keeps_its_containers_and_counts_what_it_cannot_read(where):
+    Path("in").mkdir()
+    make(f"{PICTURE} -i {NOISY_PATH} -t 1 -c:v mpeg4 in/a.mkv -t 1 in/b.caf -t 1 in/done.wav")
+    for name, content in {"c.wma": b"broken", "d.ape": b"MAC ", "e.bin": b"OggS", "notes.txt": b"text"}.items():
+        Path("in", name).write_bytes(content)
+    Path("out").mkdir()
+    Path("out/done.wav").write_bytes(b"earlier")
+    options = ["--format", "same", "--skip-existing", "--jobs", 2, "--pipeline", "passthrough", *where]
+    *failures, summary = hopline("process", "in", "out", *options, status=1).stderr.decode().splitlines()
+    assert sorted(line.split(": ")[1] for line in failures) == ["in/c.wma", "in/d.ape", "in/e.bin"]
+    assert summary == "2 of 6 files written to out; 1 skipped; 3 failed"
+    assert Path("out/done.wav").read_bytes() == b"earlier"
+    assert len(probe("out/a.mkv")["streams"]) == 2
+    assert Path("out/b.caf").read_bytes().startswith(b"caff")
+
+
+def test_a_full_disk_names_the_output(where):
+    soundfile.write("in.wav", noise(80000), 8000)
+    command = ["sh", "-c", 'ulimit -f 64; exec "$@"', "sh", *COMMAND, "process", "in.wav", "out.wav", *where]
+    assert subprocess.run(command, capture_output=True).stderr == b"error: out.wav: File too large\n"
+
+
+def test_interrupted_workers_leave_nothing(tmp_path):
+    Path("in").mkdir()
+    for name in "abc":
+        write_silence(f"in/{name}.flac", 30)
+    with started("process", "in", "out", "--jobs", 2, "--output-sample-rate", 48000) as process:
+        wait_until(lambda: len(list(tmp_path.glob("out/.*partial"))) == 2, "both workers")
+        process.terminate()
+        assert process.communicate(timeout=60) == (b"", b"")
+    assert not list(Path("out").iterdir())
 
 
 def test_progress_shows_on_a_terminal_and_names_stay_text():

@@ -1,6 +1,7 @@
 """The REST routes, against a real server."""
 
 import io
+import json
 import random
 
 import httpx
@@ -9,9 +10,13 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose
 
+from hopline_client import Client, ServerError
+from hopline_client.uploads import read_warnings, warning_headers
 from hopline_dsp import load
-from hopline_dsp.audio_files import OUTPUT_FORMATS, read_audio
-from tests.support.media import wav_bytes
+from hopline_dsp.audio_files import OUTPUT_FORMATS, FileWarning, read_audio
+from hopline_dsp.errors import ResultTooLargeError
+from tests.support.media import PICTURE, make, wav_bytes
+from tests.support.server import running_server
 from tests.support.speech import NOISY_PATH, noise, noisy_speech
 
 
@@ -102,3 +107,46 @@ def test_pipelines_are_listed_with_their_parameters(server):
     assert {"denoise", "denoise-classic", "filter", "passthrough"} <= set(listed)
     assert listed["denoise"]["attenuation_limit_db"]["live"]
     assert "live" not in listed["denoise"]["link_channels"]
+
+
+def test_a_video_comes_back_whole_or_with_a_warning(server, tmp_path):
+    make(f"{PICTURE} -i {NOISY_PATH} -t 1 -c:v mpeg4 {tmp_path}/in.mp4")
+    content = (tmp_path / "in.mp4").read_bytes()
+    whole = post(server, content, format="same", pipeline="passthrough")
+    assert (whole.headers["content-type"], whole.headers["hopline-format"]) == ("video/mp4", "mp4")
+    assert "hopline-warnings" not in whole.headers
+    (warning,) = json.loads(post(server, content, pipeline="passthrough").headers["hopline-warnings"])
+    assert (warning["code"], warning["at_seconds"], "picture" in warning["message"]) == ("left_out", None, True)
+    refused = post(server, content, strict=True)
+    assert (refused.status_code, refused.json()["code"]) == (422, "incomplete_result")
+
+
+def test_without_a_format_even_a_compressed_wav_gives_pcm(server):
+    content = wav_bytes(noise(800), 8000, "IMA_ADPCM")
+    results = (post(server, content, **query).content for query in ({}, {"format": "wav"}))
+    assert [soundfile.info(io.BytesIO(result)).subtype for result in results] == ["PCM_16", "IMA_ADPCM"]
+
+
+def test_any_warnings_fit_one_header():
+    many = [FileWarning("left_out", f"line\r\n{index} " + "é" * 99) for index in range(50)]
+    (text,) = (headers := warning_headers(many)).values()
+    assert text.isascii()
+    assert text.isprintable()
+    assert len(text) <= 3000
+    *listed, last = read_warnings(headers)
+    assert (listed, last.message) == (many[: len(listed)], f"{50 - len(listed)} more warnings are not listed")
+
+
+def test_limits_are_met_before_the_work(tmp_path):
+    soundfile.write(silence := tmp_path / "silence.flac", np.zeros(8000 * 60), 8000)
+    (large := tmp_path / "large.wav").write_bytes(wav_bytes(noise(600_000), 8000))
+    sent = []
+    with running_server(api_keys="key", max_upload_bytes=1_000_000, max_result_bytes=500_000) as server:
+        with pytest.raises(ResultTooLargeError, match="500000 bytes"):
+            Client(server.url, api_key="key").process(silence, tmp_path / "out.wav")
+        for key, code in {"wrong": "unauthorized", "key": "upload_too_large"}.items():
+            with pytest.raises(ServerError) as raised:
+                Client(server.url, api_key=key).process(
+                    large, tmp_path / "out.wav", on_progress=lambda *n: sent.append(n)
+                )
+            assert (raised.value.code, sent) == (code, [])

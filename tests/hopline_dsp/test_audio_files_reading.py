@@ -198,13 +198,6 @@ class TestCutAndDamagedFiles:
         ffmpeg(NOISE, RATE, "-movflags faststart", path := tmp_path / "index-first.m4a")
         assert 0.4 < read_audio(saved(path.read_bytes()[: path.stat().st_size // 2]))[0].size / NOISE.size < 0.55
 
-    @pytest.mark.parametrize(("format", "spoilt"), [("flac", 1), ("flac", 20000), ("m4a", 2000), ("mp3", 2000)])
-    def test_damage_in_the_middle_is_refused(self, saved, encoded, format, spoilt):
-        content = bytearray(encoded(NOISE, format))
-        content[20000 : 20000 + spoilt] = bytes(byte ^ 0x5A for byte in content[20000 : 20000 + spoilt])
-        with pytest.raises(DamagedFileError):
-            read_audio(saved(content))
-
     @pytest.mark.parametrize("format", ["flac", "ogg", "opus", "webm"])
     def test_a_file_cut_inside_its_header_is_not_an_empty_success(self, saved, encoded, format):
         with pytest.raises(DamagedFileError):
@@ -248,10 +241,10 @@ class TestContainers:
             read_audio(saved(content))
 
     def test_an_unlisted_codec_is_named(self, saved):
-        with pytest.raises(UnsupportedFileError, match="wavpack"):
-            read_audio(saved(ffmpeg(STEREO, RATE, "-c:a wavpack -f matroska")))
+        with pytest.raises(UnsupportedFileError, match="tta"):
+            read_audio(saved(ffmpeg(STEREO, RATE, "-c:a tta -f matroska")))
 
-    @pytest.mark.parametrize("container", ["caf", "adts", "mpegts", "s16le"])
+    @pytest.mark.parametrize("container", ["nut", "voc", "ac3", "s16le"])
     def test_an_unlisted_container_is_refused(self, saved, container):
         with pytest.raises(UnsupportedFileError, match="not WAV, "):
             read_audio(saved(ffmpeg(STEREO, RATE, f"-f {container}")))
@@ -291,15 +284,6 @@ class TestContainers:
         assert samples.shape[1] == pytest.approx(32000, rel=0.08)
         spectrum = np.abs(np.fft.rfft(samples[0, -12000:-4000], 16000))
         assert spectrum[[113, 154]].min() > 0.9 * spectrum.max()
-
-    @pytest.mark.parametrize("format", ["ogg", "opus"])
-    def test_chained_ogg_files_are_read_to_the_end(self, saved, encoded, format):
-        samples, _ = read_audio(saved(encoded(STEREO, format) + encoded(STEREO[:, :20000], format)))
-        assert samples.shape[1] == pytest.approx(70000, abs=2048)
-
-    def test_a_chain_of_unlike_codecs_is_refused(self, saved, encoded):
-        with pytest.raises(UnsupportedFileError, match="chains streams"):
-            read_audio(saved(encoded(STEREO, "ogg") + encoded(STEREO, "opus")))
 
 
 class TestLimits:

@@ -1,12 +1,16 @@
 """Test signals, and the ffmpeg and sox programs as independent writers and readers of audio files."""
 
 import io
+import json
+import shlex
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 import soundfile
+
+PICTURE = "-f lavfi -i testsrc=s=64x48:r=10:d=4"
 
 
 def tones(channels: int, frames: int, rate: int = 48000) -> np.ndarray:
@@ -42,6 +46,30 @@ def sox(samples: np.ndarray, rate: int, options: str) -> bytes:
     """Encode 16-bit audio to a pipe."""
     source = f"-t raw -e signed -b 16 -L -r {rate} -c {len(samples)} -"
     return run("sox", *source.split(), *options.split(), "-", stdin=_s16le(samples))
+
+
+def make(options: str) -> None:
+    run("ffmpeg", "-nostdin", "-v", "error", "-y", *shlex.split(options))
+
+
+def probe(path: object, options: str = "-show_streams -show_format -show_chapters") -> dict:
+    return json.loads(run("ffprobe", "-v", "error", "-of", "json", *options.split(), path))
+
+
+def extracted(path: object, options: str) -> bytes:
+    return run("ffmpeg", "-v", "error", "-i", path, *options.split())
+
+
+def decoded(path: object, track: int = 0, rate: int = 48000) -> np.ndarray:
+    """A track as ffmpeg decodes it, in mono."""
+    return np.frombuffer(extracted(path, f"-map 0:a:{track} -ac 1 -ar {rate} -f f32le -"), "<f4")
+
+
+def lag(actual: np.ndarray, expected: np.ndarray) -> int:
+    """By how many samples `actual` comes later."""
+    size = 1 << (len(actual) + len(expected)).bit_length()
+    peak = int(np.fft.irfft(np.fft.rfft(actual, size) * np.fft.rfft(expected, size).conj()).argmax())
+    return peak if peak <= len(actual) else peak - size
 
 
 def _s16le(samples: np.ndarray) -> bytes:

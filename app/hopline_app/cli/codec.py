@@ -1,12 +1,13 @@
 """`hopline compress` and `hopline decompress`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hopline_app.cli import options
-from hopline_app.cli.terminal import Bars
+from hopline_app.cli.terminal import Bars, say
 
 if TYPE_CHECKING:
     from hopline_dsp.encodec.pipeline import Encodec
@@ -62,6 +63,7 @@ def compress(
             Bars().bar(source.name) as report,
         ):
             job.run(lambda done: report(done, seconds))
+    _say_warnings(source, reader.warnings)
 
 
 def decompress(
@@ -101,14 +103,18 @@ def _check_choice(model: str | None, pipeline: str | None, server: str | None) -
 
 def _load(model: str | None, name: str | None, folder: Path | None, needed: str | None) -> "Encodec":
     """The codec that the options choose. `needed` is the model that a file was made with."""
-    from hopline_dsp import load_all
+    from hopline_dsp import load, load_all
     from hopline_dsp.encodec.conversion import choose_codec
     from hopline_dsp.encodec.pipeline_file import EncodecFile
+    from hopline_dsp.models.home import pulled_folder
 
     if name is not None:
         return choose_codec({name: options.load_pipeline(name, folder)}, name, needed)
     if model is None and folder is not None:
         return choose_codec(load_all(folder), None, needed)
+    pulled = pulled_folder() / "encodec.toml"
+    if model is None and needed in (None, _DEFAULT_MODEL) and pulled.exists():
+        return choose_codec({"encodec": load(pulled)}, "encodec", needed)
     model = model or f"facebook/{needed or _DEFAULT_MODEL}"
     return choose_codec({model: EncodecFile(kind="encodec", model=model).build(model)}, model, needed)
 
@@ -123,4 +129,10 @@ def _upload(
 
     endpoint = Endpoint(server, api_key, _TIMEOUT_S)
     with Bars().bar(source.name) as report:
-        asyncio.run(rest.upload(endpoint, route, query, source, target, on_progress=report, **settings))
+        warnings = asyncio.run(rest.upload(endpoint, route, query, source, target, on_progress=report, **settings))
+    _say_warnings(source, warnings)
+
+
+def _say_warnings(source: Path, warnings: Iterable[object]) -> None:
+    for warning in warnings:
+        say(f"warning: {source}: {warning}")

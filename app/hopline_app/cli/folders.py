@@ -3,18 +3,34 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from hopline_dsp import HoplineError
-from hopline_dsp.audio_files import open_audio
+from hopline_dsp.audio_files.containers import identify, own_format
+from hopline_dsp.audio_files.formats import SAME
+from hopline_dsp.audio_files.reading import opened
 
 _KEPT_SUFFIXES = {".wav", ".wave", ".aif", ".aiff", ".aifc", ".au", ".snd", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
 _KEPT_SUFFIXES |= {".m4a"}
-# These may hold video, which a result of the same name would replace with audio alone.
+# A result's suffix replaces these, and is added to any other.
 _AUDIO_SUFFIXES = _KEPT_SUFFIXES | {".mp4", ".mov", ".mkv", ".mka", ".webm", ".rf64"}
+# A file with one of these is reported if it cannot be read, even where its format is not supported.
+_MEDIA_SUFFIXES = _AUDIO_SUFFIXES | {
+    f".{suffix}"
+    for suffixes in (
+        "3g2 3ga 3gp aac adts amr asf avi awb bwf caf flv gsm m2ts m4b m4r m4v mp2 mpga mts ogv spx ts w64 weba wma",
+        "wmv wv aa aax ac3 al alaw ape dff ds2 dsf dss dts eac3 g722 g726 g729 m4p mpc mpeg mpg mxf pcm ra rm rmvb",
+        "shn sln sln16 sph tak tta ul ulaw vob voc vox",
+    )
+    for suffix in suffixes.split()
+}
+_PHOTO_SUFFIXES = {".avif", ".cr3", ".heic", ".heif"}  # whose container is MP4's
 
 
 def result_name(source: Path, format: str | None) -> Path:
+    if format == SAME:
+        return source if _can_keep_container(source) else Path(f"{source}.wav")
     if format is None and source.suffix.lower() in _KEPT_SUFFIXES:
         return source
     suffix = f".{format or 'wav'}"
@@ -24,7 +40,7 @@ def result_name(source: Path, format: str | None) -> Path:
 def plan_folder(folder: Path, output: Path, format: str | None) -> dict[Path, Path]:
     """Each audio file under `folder`, with its result in `output`. No result lands on another, or on another input."""
     sources = sorted(_audio_files(folder, skip=output.resolve()))
-    wanted = {source: output / result_name(source.relative_to(folder), format) for source in sources}
+    wanted = {source: output / result_name(source, format).relative_to(folder) for source in sources}
     claims = Counter(map(_identity, wanted.values()))
     inputs = Counter(map(_identity, sources))
     taken: set[str] = set()
@@ -53,16 +69,25 @@ def _audio_files(folder: Path, skip: Path) -> Iterator[Path]:
 
 
 def _is_audio(path: Path) -> bool:
-    """A file named as audio counts even if it is broken, so that its failure is reported."""
+    """A file that is named or starts like a recording counts even if it is broken, so that its failure is reported."""
     if path.exists() and not path.is_file():
         return False  # opening a pipe would wait for ever
-    if path.suffix.lower() in _AUDIO_SUFFIXES:
+    if path.suffix.lower() in _MEDIA_SUFFIXES:
         return True
     try:
-        with open_audio(path):
-            return True
+        with opened(path) as view:
+            return bool(identify(view)) and path.suffix.lower() not in _PHOTO_SUFFIXES
     except (HoplineError, OSError):
         return False
+
+
+def _can_keep_container(path: Path) -> bool:
+    """True also where it cannot be told, since reading the file then fails anyway."""
+    with suppress(HoplineError, OSError):
+        if path.is_file():
+            with opened(path) as view:
+                return own_format(view, identify(view)) is not None
+    return True
 
 
 def _identity(path: Path) -> str:

@@ -32,17 +32,17 @@ class Spectrogram:
 
 
 @contextmanager
-def before_and_after(source: Path, target: Path, picture: Path) -> Iterator[None]:
+def before_and_after(source: Path, target: Path, picture: Path, track: int | None = None) -> Iterator[None]:
     """Draw `source` as it is now, since the block may replace it, above `target` as the block leaves it."""
     with replacing(picture) as file:
-        before = analyse(source)
+        before = analyse(source, track)
         yield
         draw({f"Before: {source.name}": before, f"After: {target.name}": analyse(target)}).save(file, "PNG")
 
 
-def analyse(path: Path) -> Spectrogram:
+def analyse(path: Path, track: int | None = None) -> Spectrogram:
     """Mean power over the channels. Each time that the columns run out, neighbours merge."""
-    with open_audio(path) as reader:
+    with open_audio(path, track=track) as reader:
         hop = round(reader.sample_rate * _FRAME_S / 4)
         window = np.hanning(4 * hop).astype(np.float32)
         window *= 2 / window.sum()

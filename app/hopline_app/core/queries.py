@@ -50,10 +50,6 @@ class PipelineQuery(Query):
         return pipeline, pipeline.parse_params(rest), speech
 
 
-class UploadQuery(PipelineQuery):
-    format: str = "wav"
-
-
 class StreamQuery(PipelineQuery):
     sample_rate: int
     channels: int = 1

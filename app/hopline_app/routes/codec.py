@@ -1,16 +1,18 @@
 """`POST /v1/compress` and `/v1/decompress`: EnCodec's `.ecdc` files, through the same scheduler as any upload."""
 
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import IO
 
 from fastapi import APIRouter, Response
 from pydantic import Field
 
 from hopline_app.core.queries import Query
 from hopline_app.routes.transfers import AdmittedTransfer, Transfer
-from hopline_app.routes.upload import describe_upload, run_blocks
-from hopline_dsp.audio_files import OUTPUT_FORMATS, SampleFormat, open_audio, output_format
+from hopline_app.routes.upload import describe_upload, limits_of
+from hopline_client.uploads import warning_headers
+from hopline_dsp.audio_files import OUTPUT_FORMATS, FileWarning, SampleFormat, open_audio, output_format
+from hopline_dsp.audio_files.formats import FORMATS, pcm_bytes
+from hopline_dsp.audio_files.processing import run_blocks
 from hopline_dsp.encodec.conversion import Conversion, choose_codec, compressing, decompressing
 from hopline_dsp.encodec.ecdc import MEDIA_TYPE, Header
 
@@ -31,14 +33,7 @@ class DecompressQuery(CodecQuery):
     output_sample_rate: int | None = None
 
 
-def _describe(query: type[Query], media_types: Iterable[str]) -> dict[str, Any]:
-    description = describe_upload(query, list(media_types))
-    extra = description["openapi_extra"]
-    extra["parameters"] = [parameter for parameter in extra["parameters"] if parameter["name"] in query.model_fields]
-    return description
-
-
-@router.post("/v1/compress", **_describe(CompressQuery, [MEDIA_TYPE]))
+@router.post("/v1/compress", **describe_upload([CompressQuery], [MEDIA_TYPE], params=False))
 async def compress(transfer: AdmittedTransfer) -> Response:
     """Compress an audio file to `.ecdc`, at the model's rate and channels."""
     query = CompressQuery.parse(transfer.request.query_params)
@@ -46,15 +41,16 @@ async def compress(transfer: AdmittedTransfer) -> Response:
     params = pipeline.parameters("encode", query.bandwidth)
     source, result = await transfer.receive(), transfer.temporary_file()
 
-    def work() -> None:
+    def work() -> list[FileWarning]:
         with open_audio(source, max_seconds=transfer.service.settings.max_upload_seconds) as reader:
-            _convert(transfer, compressing(pipeline, params, reader, result))
+            _convert(transfer, compressing(pipeline, params, reader, result), result)
+        return reader.warnings
 
-    await transfer.in_thread(work)
-    return transfer.respond(result, MEDIA_TYPE)
+    warnings = await transfer.in_thread(work)
+    return transfer.respond(result, MEDIA_TYPE, warning_headers(warnings))
 
 
-@router.post("/v1/decompress", **_describe(DecompressQuery, OUTPUT_FORMATS.values()))
+@router.post("/v1/decompress", **describe_upload([DecompressQuery], OUTPUT_FORMATS.values(), params=False))
 async def decompress(transfer: AdmittedTransfer) -> Response:
     """Decompress an `.ecdc` file. The result has the model's rate and channels, in 16 bits by default."""
     service = transfer.service
@@ -63,12 +59,18 @@ async def decompress(transfer: AdmittedTransfer) -> Response:
     source, result = await transfer.receive(), transfer.temporary_file()
     header = await transfer.in_thread(Header.read, source, service.settings.max_upload_seconds)
     pipeline = choose_codec(service.pipelines, query.pipeline, header.model)
+    if FORMATS[result_format].is_pcm:
+        geometry = header.geometry
+        frames = header.samples * (query.output_sample_rate or geometry.sample_rate) // geometry.sample_rate
+        limits_of(transfer).check_result(frames * geometry.channels * pcm_bytes(query.sample_format or "s16"))
     conversion = decompressing(pipeline, header, source, result, **query.model_dump(exclude={"pipeline"}))
-    await transfer.in_thread(_convert, transfer, conversion)
+    await transfer.in_thread(_convert, transfer, conversion, result)
     return transfer.respond(result, OUTPUT_FORMATS[result_format])
 
 
-def _convert(transfer: Transfer, manager: AbstractContextManager[Conversion]) -> None:
+def _convert(transfer: Transfer, manager: AbstractContextManager[Conversion], result: IO[bytes]) -> None:
     with manager as job:
         stream = transfer.stream(job.pipeline, job.params, job.sample_rate, job.channels, job.output_sample_rate)
-        run_blocks(stream, job.blocks, job.write)
+        for block in run_blocks(stream, job.blocks):
+            job.write(block)
+            limits_of(transfer).check_result(result.tell())

@@ -1,70 +1,129 @@
-"""`POST /v1/process`: a file through the same scheduler as the streams, behind them."""
+"""`POST /v1/process` and `/v1/segments`: a file through the same scheduler as the streams, behind them."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
 
-from hopline_app.core.blocking import BlockingStream
-from hopline_app.core.queries import UploadQuery
-from hopline_app.routes.transfers import AdmittedTransfer
+from hopline_app.core.queries import PipelineQuery
+from hopline_app.routes.transfers import AdmittedTransfer, Transfer
 from hopline_client.messages import Problem
-from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files import OUTPUT_FORMATS, create_audio, open_audio, output_format
-from hopline_dsp.errors import ParameterError
+from hopline_client.uploads import FORMAT_HEADER, UploadLimits, warning_headers
+from hopline_dsp import Pipeline
+from hopline_dsp.audio_files import (
+    RESULT_FORMATS,
+    FileOptions,
+    FileResult,
+    Limits,
+    open_audio,
+    process_file,
+    result_format,
+)
+from hopline_dsp.audio_files.formats import FORMATS
+from hopline_dsp.audio_files.processing import run_blocks
+from hopline_dsp.audio_files.segments import Segment, pair_events
+from hopline_dsp.catalogue import find
+from hopline_dsp.speech import SpeechOptions, split_speech_options
 
 router = APIRouter()
 
 _BINARY = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+_VIDEO_TYPES = [spec.video_type for spec in FORMATS.values() if spec.holds_video]
 
 
-def describe_upload(query: type[Any], media_types: list[str]) -> dict[str, Any]:
+class UploadQuery(PipelineQuery):
+    format: str | None = Field(None, description="Such as flac or mp4, or same for the input's; by default PCM in WAV")
+
+
+class SegmentsQuery(PipelineQuery):
+    track: int | None = Field(None, ge=1, description="The audio track, counted from 1")
+
+
+def describe_upload(queries: Iterable[type[BaseModel]], media_types: Iterable[str], *, params: bool) -> dict[str, Any]:
     """The OpenAPI side of a route that reads its own query and body, so as to check limits before storing anything."""
-    fields = query.model_json_schema()["properties"]
+    fields = {name: schema for query in queries for name, schema in query.model_json_schema()["properties"].items()}
     parameters = [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
-    own = {"name": "params", "in": "query", "style": "form", "explode": True, "schema": {"type": "object"}}
-    parameters.append(own | {"description": "The pipeline's parameters, as /v1/pipelines lists them"})
+    if params:
+        own = {"name": "params", "in": "query", "style": "form", "explode": True, "schema": {"type": "object"}}
+        parameters.append(own | {"description": "The pipeline's parameters, as /v1/pipelines lists them"})
     content = {"multipart/form-data": {"schema": _FORM}, "application/octet-stream": {"schema": _BINARY}}
-    return {
-        "response_class": Response,
+    binary = {200: {"content": {media_type: {"schema": _BINARY} for media_type in media_types}}}
+    return ({"response_class": Response} if media_types else {}) | {
         "openapi_extra": {"parameters": parameters, "requestBody": {"required": True, "content": content}},
-        "responses": {
-            200: {"content": {media_type: {"schema": _BINARY} for media_type in media_types}},
+        "responses": binary
+        | {
             "4XX": {"model": Problem, "description": "The request or its file is refused"},
             "5XX": {"model": Problem, "description": "The server is full, or failed"},
         },
     }
 
 
-@router.post("/v1/process", **describe_upload(UploadQuery, list(OUTPUT_FORMATS.values())))
+def limits_of(transfer: Transfer) -> Limits:
+    return Limits(transfer.service.settings.max_upload_seconds, transfer.service.settings.max_result_bytes)
+
+
+@router.get("/v1/limits")
+async def limits(request: Request) -> UploadLimits:
+    """The limits on uploads, so that a client can check a file, and its key, before it sends anything."""
+    return UploadLimits.model_validate(request.state.service.settings, from_attributes=True)
+
+
+@router.post(
+    "/v1/process", **describe_upload([UploadQuery, FileOptions], [*RESULT_FORMATS.values(), *_VIDEO_TYPES], params=True)
+)
 async def process(transfer: AdmittedTransfer) -> Response:
-    """Process an audio file. The result keeps its rate, channels and, for PCM or float input, sample format."""
-    service = transfer.service
+    """Process a recording. What is left out or repaired is listed, as JSON, in the header `Hopline-Warnings`."""
     query = UploadQuery.parse(transfer.request.query_params)
-    pipeline, params = query.choose(service.pipelines)
-    result_format = output_format("", query.format)
-    source, result = await transfer.receive(), transfer.temporary_file()
+    pipeline = find(transfer.service.pipelines, query.pipeline)
+    options, rest = _split_file_options(pipeline, query.model_extra or {})
+    params = pipeline.parse_params(rest)
+    format = None if query.format is None else result_format("", query.format)
+    source, target = await transfer.receive(), transfer.temporary_file()
 
-    def work() -> None:
-        with open_audio(source, max_seconds=service.settings.max_upload_seconds) as reader:
-            stream = transfer.stream(pipeline, params, reader.sample_rate, reader.channels, query.output_sample_rate)
-            if stream.plan.carries_codes:
-                raise ParameterError("this route turns audio into audio; for codes use /v1/compress or /v1/stream")
-            with create_audio(
-                result,
-                sample_rate=stream.plan.output_sample_rate,
-                channels=reader.channels,
-                format=result_format,
-                sample_format=reader.sample_format,
-            ) as writer:
-                run_blocks(stream, reader.blocks(), writer.write)
+    def work() -> FileResult:
+        return process_file(
+            source,
+            target,
+            lambda rate, channels: transfer.stream(pipeline, params, rate, channels, query.output_sample_rate),
+            format=format,
+            options=options,
+            limits=limits_of(transfer),
+            on_progress=lambda done, total: transfer.check(),
+        )
 
-    await transfer.in_thread(work)
-    return transfer.respond(result, OUTPUT_FORMATS[result_format])
+    result = await transfer.in_thread(work)
+    return transfer.respond(
+        target, result.media_type, {FORMAT_HEADER: result.format} | warning_headers(result.warnings)
+    )
 
 
-def run_blocks(stream: BlockingStream, blocks: Iterator[Floats], write: Callable[[Floats], None]) -> None:
-    for block in blocks:
-        write(stream.push(block))
-    write(stream.end())
+@router.post("/v1/segments", **describe_upload([SegmentsQuery, SpeechOptions], [], params=True))
+async def segments(transfer: AdmittedTransfer, response: Response) -> list[Segment]:
+    """Find where a recording has speech, with a pipeline that estimates it."""
+    query, pipelines = SegmentsQuery.parse(transfer.request.query_params), transfer.service.pipelines
+    pipeline = find(pipelines, query.pipeline)
+    speech, rest = split_speech_options(pipeline, {"events": "speech"} | (query.model_extra or {}), pipelines)
+    params = pipeline.parse_params(rest)
+    source = await transfer.receive()
+
+    def work() -> list[Segment]:
+        with open_audio(source, max_seconds=limits_of(transfer).max_seconds, track=query.track) as reader:
+            rate = reader.sample_rate
+            stream = transfer.stream(pipeline, params, rate, reader.channels, query.output_sample_rate, speech)
+            deque(run_blocks(stream, reader.blocks()), maxlen=0)
+        response.headers.update(warning_headers(reader.warnings))
+        return pair_events(stream.take_events(), rate)
+
+    found = await transfer.in_thread(work)
+    transfer.session.outcome = "done"
+    return found
+
+
+def _split_file_options(pipeline: Pipeline, values: Mapping[str, Any]) -> tuple[FileOptions, dict[str, Any]]:
+    """A pipeline's own parameter wins over an option of the same name."""
+    keys = FileOptions.model_fields.keys() - {name.rpartition(".")[2] for name in pipeline.params_type.model_fields}
+    options = FileOptions.parse({key: value for key, value in values.items() if key in keys})
+    return options, {key: value for key, value in values.items() if key not in keys}

@@ -11,6 +11,8 @@ from typing import IO
 
 from hopline_dsp.errors import ParameterError
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
@@ -37,8 +39,14 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         file.close()
         partial.replace(target)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):  # Closing flushes, which on a full disk fails again.
             file.close()
         partial.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno in _NO_ROOM and error.filename is None:
+            error.filename = str(path)
         raise
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)

@@ -1,106 +1,165 @@
-"""Chooses a file's decoder by its content, from a closed list of containers.
+"""Tells a file's container by its content, from a closed list, and finds the parts that it is made of."""
 
-The libraries are imported on first use, as they would add tens of megabytes to a server that only streams.
-"""
-
+import re
+import struct
 from collections.abc import Iterator
-from typing import Protocol
+from itertools import chain, pairwise
 
-from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files import no_samples, wav_header
+from hopline_dsp.audio_files import mpeg_frames
 from hopline_dsp.audio_files.file_view import FileView
-from hopline_dsp.audio_files.formats import SampleFormat
+from hopline_dsp.audio_files.formats import FORMATS
 from hopline_dsp.errors import DamagedFileError, UnsupportedFileError
 
-_LISTED = "WAV, RF64, AIFF, AU, FLAC, MP3, Ogg, Opus, M4A, MP4, WebM or Matroska"
+DEMUXERS = {
+    "WAV": "wav",
+    "Wave64": "w64",
+    "AIFF": "aiff",
+    "AU": "au",
+    "CAF": "caf",
+    "FLAC": "flac",
+    "WavPack": "wv",
+    "MP3": "mp3",
+    "AAC": "aac",
+    "Ogg": "ogg",
+    "AMR": "amr",
+    "GSM": "gsm",
+    "WMA": "asf",
+    "MP4": "mov",
+    "Matroska": "matroska",
+    "MPEG-TS": "mpegts",
+    "AVI": "avi",
+    "FLV": "flv",
+}
+"""FFmpeg's name for each container. None of these demuxers follows a reference to another file."""
+
+_SIGNATURES = {
+    "WAV": rb"(RIFF|RIFX|RF64|BW64)....WAVE",
+    "Wave64": rb"riff\x2e\x91\xcf\x11",
+    "AIFF": rb"FORM....AIF[FC]",
+    "AU": rb"\.snd|dns\.",
+    "CAF": rb"caff",
+    "FLAC": rb"fLaC",
+    "WavPack": rb"wvpk",
+    "Ogg": rb"OggS",
+    "AMR": rb"#!AMR(-WB)?\n",
+    "WMA": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
+    "MP4": rb"....(ftyp|moov|mdat|wide|free)",
+    "Matroska": rb"\x1a\x45\xdf\xa3",
+    "AVI": rb"RIFF....AVI ",
+    "FLV": rb"FLV\x01",
+    # These two have only a mark on each packet. A camcorder puts 4 more bytes between those of a transport stream.
+    "MPEG-TS": rb".{0,191}?((G[\x00-\x7f].[\x10-\x3f].{184}){5}|(G[\x00-\x7f].[\x10-\x3f].{188}){5})",
+    "GSM": rb"(?!(.)\1{32})([\xd0-\xdf].{32}){4,}+.{0,32}\Z",
+}
+_HEAD_BYTES = 2048
+# Where a file that was appended to another starts.
+_LINK_STARTS = {
+    "Ogg": re.compile(rb"OggS\0\x02\0{8}"),
+    "FLAC": re.compile(rb"fLaC[\0\x80]\0\0\x22"),
+    "MP3": re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]..(\0{9}|\0{17}|\0{32})(Xing|Info)\0\0\0", re.DOTALL),
+}
+_SCAN_BYTES = 1 << 20
+_LONGEST_MARK = 64
+_LONGEST_OGG_PAGE = 65307
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf11")
+_ASF_VIDEO = bytes.fromhex("c0ef19bc4d5bcf11")
 _MAX_LEADING_TAGS = 16
 _ID3V1_BYTES = 128
-_SOX_AIFF_PLACEHOLDER = 0x7F000000
 
 
-class Decoder(Protocol):
-    sample_rate: int
-    channels: int
-    sample_format: SampleFormat | None
-    frames: int | None  # an estimate
-    min_frames: int  # what the header promises, less any doubt
-
-    def pieces(self, size: int) -> Iterator[Floats]:
-        """The audio as [channels, n], with n no more than `size` or than one frame of the codec."""
-
-    def close(self) -> None: ...
-
-
-def open_decoder(view: FileView) -> Decoder:
+def identify(view: FileView) -> str:
+    """The key of `DEMUXERS` that the file is."""
     if view.size == 0:
         raise DamagedFileError("the file is empty (0 bytes)")
-    content = view.part(_skip_id3_tags(view))
-    head = content.read_at(0, 12)
-    magic, kind = head[:4], head[8:]
-
-    if magic in (b"RIFF", b"RIFX", b"RF64", b"BW64") and kind == b"WAVE":
-        samples = wav_header.find_samples(content)
-        if samples.is_mpeg:
-            return _compressed(samples.view, "MP3")
-        return _uncompressed(samples.view, "WAV", samples.unused_top_bits)
-    if magic == b"FORM" and kind in (b"AIFF", b"AIFC"):
-        if _SOX_AIFF_PLACEHOLDER <= int.from_bytes(head[4:8], "big") < content.size - 4096:
-            raise DamagedFileError("the AIFF file holds more audio than its header can count; use WAV past 2 GB")
-        return _uncompressed(content, "AIFF")
-    if magic in (b".snd", b"dns."):
-        return _uncompressed(content, "AU")
-    if magic == b"fLaC":
-        return _compressed(content, "FLAC")
-    if magic == b"OggS":
-        return _compressed(content, "Ogg")
-    if magic == b"\x1a\x45\xdf\xa3":
-        return _compressed(content, "WebM")
-    if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free"):
-        return _compressed(content, "MP4")
-
-    # MP3 has no signature, and a capture of a broadcast even starts in mid-frame.
-    try:
-        return _compressed(_without_ape_tag(content), "MP3", is_guess=True)
-    except DamagedFileError as error:
-        if content.size < view.size and content.size < 1024:
-            raise DamagedFileError("the file has an ID3 tag but no audio after it") from error
-        raise UnsupportedFileError(f"the file is not {_LISTED}") from error
+    start, end = between_tags(view)
+    head = view.read_at(start, _HEAD_BYTES)
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return name
+    if codec := mpeg_frames.first_codec(view.part(start, end)):
+        return "AAC" if codec == "aac" else "MP3"
+    if start and end - start < 1024:
+        raise DamagedFileError("the file has an ID3 tag but no audio after it")
+    *others, last = DEMUXERS
+    raise UnsupportedFileError(f"the file is not {', '.join(others)} or {last}")
 
 
-def _skip_id3_tags(view: FileView) -> int:
-    position = 0
+def own_format(view: FileView, container: str) -> str | None:
+    """The result format that this file is in, or None if that cannot be written."""
+    start, end = between_tags(view)
+    head = view.read_at(start, 64)
+    if container == "MP4":
+        brands = {b"qt ": "mov", b"3gp": "3gp", b"3g2": "3gp", b"M4A": "m4a", b"M4B": "m4a"}
+        return brands.get(head[8:11], "mp4") if head[4:8] == b"ftyp" else "mov"
+    if container == "Matroska":
+        return "webm" if b"webm" in head else "mkv"
+    if container == "Ogg":
+        return "opus" if b"OpusHead" in head else "ogg"
+    if container == "WMA":
+        return "wmv" if _ASF_VIDEO in view.read_at(0, 1 << 16) else "wma"
+    if container == "MP3":
+        return mpeg_frames.first_codec(view.part(start, end))
+    return next((name for name, spec in FORMATS.items() if spec.container == container), None)
+
+
+def between_tags(view: FileView) -> tuple[int, int]:
+    """Where the content starts after ID3v2 tags, and ends before an APE or ID3v1 tag."""
+    start, end = 0, view.size
     for _ in range(_MAX_LEADING_TAGS):
-        head = view.read_at(position, 10)
-        if len(head) < 10 or not head.startswith(b"ID3"):
-            break
-        size = sum((byte & 0x7F) << shift for byte, shift in zip(head[6:], (21, 14, 7, 0), strict=True))
-        has_footer = head[5] & 0x10
-        position += 10 + size + (10 if has_footer else 0)
-    return position
+        start += mpeg_frames.id3_size(view.read_at(start, 10))
+    if view.read_at(max(end - _ID3V1_BYTES, start), 3) == b"TAG":
+        end -= _ID3V1_BYTES
+    footer = view.read_at(max(end - 32, 0), 32)
+    if len(footer) == 32 and footer.startswith(b"APETAGEX"):
+        has_header = footer[23] & 0x80
+        end -= int.from_bytes(footer[12:16], "little") + (32 if has_header else 0)
+    return start, max(start, end)
 
 
-def _without_ape_tag(view: FileView) -> FileView:
-    """FFmpeg would try to decode the tag, cover picture and all, as MP3 frames."""
-    for end in (view.size, view.size - _ID3V1_BYTES):
-        footer = view.read_at(max(end - 32, 0), 32)
-        if len(footer) == 32 and footer.startswith(b"APETAGEX"):
-            has_header = footer[23] & 0x80
-            return view.part(0, end - int.from_bytes(footer[12:16], "little") - (32 if has_header else 0))
-    return view
+def links(view: FileView, container: str) -> Iterator[FileView]:
+    """The files that were joined end to end to make this one. FFmpeg would keep the padding between them."""
+    for start, end in pairwise(chain([0], _link_starts(view, container), [view.size])):
+        yield view.part(start, end)
 
 
-def _uncompressed(view: FileView, container: str, unused_top_bits: int = 0) -> Decoder:
-    from hopline_dsp.audio_files.sndfile_io import SndfileDecoder
+def _link_starts(view: FileView, container: str) -> Iterator[int]:
+    if (mark := _LINK_STARTS.get(container)) is None:
+        return
+    same_link = 0  # The streams of one Ogg link each have a first page, and those follow one another.
+    for offset in range(0, view.size, _SCAN_BYTES):
+        for match in mark.finditer(view.read_at(offset, _SCAN_BYTES + _LONGEST_MARK)):
+            if match.start() < _SCAN_BYTES:
+                if (position := offset + match.start()) != same_link:
+                    yield position
+                if container == "Ogg":
+                    same_link = position + _ogg_page_size(view.read_at(position, 27 + 255))
 
-    return SndfileDecoder(view, container, unused_top_bits)
+
+def _ogg_page_size(page: bytes) -> int:
+    segments = page[26] if len(page) > 26 else 0
+    return 27 + segments + sum(page[27 : 27 + segments])
 
 
-def _compressed(view: FileView, container: str, *, is_guess: bool = False) -> Decoder:
-    from hopline_dsp.audio_files.ffmpeg_decoder import FfmpegDecoder
-
-    try:
-        return FfmpegDecoder(view, container, is_guess=is_guess)
-    except DamagedFileError:
-        if (empty := no_samples.recognise(view, container)) is None:
-            raise
-        return empty
+def missing_bytes(view: FileView, container: str) -> int | None:
+    """How much shorter the file is than it says: 0 if nothing shows a cut, or None for an unknown amount."""
+    head, stated = view.read_at(0, 1 << 16).ljust(32, b"\0"), 0
+    if container == "Ogg":
+        tail = view.read_at(max(view.size - _LONGEST_OGG_PAGE, 0), _LONGEST_OGG_PAGE)
+        page = tail[max(tail.rfind(b"OggS\0"), 0) :]
+        ends_stream = len(page) >= _ogg_page_size(page) and page[5] & 4
+        return 0 if ends_stream else None
+    if container == "MPEG-TS":
+        return 0 if view.size % 188 == 0 or view.size % 192 == 0 else None
+    if container in ("AVI", "AIFF"):
+        stated = 8 + int.from_bytes(head[4:8], "little" if container == "AVI" else "big")
+    elif container == "AU":
+        stated = sum(struct.unpack_from(">II" if head[0] == ord(".") else "<II", head, 4))
+    elif container == "Wave64":
+        stated = int.from_bytes(head[16:24], "little")
+    elif container == "CAF" and (chunk := re.search(rb"data(\0\0\0.{5})", head, re.DOTALL)):
+        stated = chunk.end() + int.from_bytes(chunk[1], "big")
+    elif container == "WMA" and (start := head.find(_ASF_FILE_PROPERTIES)) >= 0:
+        stated = int.from_bytes(head[start + 40 : start + 48], "little")
+    # A program that writes to a pipe leaves a placeholder near the largest size. Some forget a byte of padding.
+    is_placeholder = stated >> 24 in (0x7E, 0x7F, 0xFF, 0x100) or stated >= 2**62
+    return stated - view.size if stated > view.size + 1 and not is_placeholder else 0

@@ -1,229 +1,228 @@
-"""Decoding of compressed audio through PyAV, held to one container and a closed list of codecs."""
+"""Turns a compressed track's frames into samples, all in the rate and channels that it starts with."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby
-from typing import Any
+from contextlib import closing
+from itertools import chain
 
 import av
-import av.error
 import numpy as np
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.audio_files import no_samples
+from hopline_dsp.audio_files.containers import links
+from hopline_dsp.audio_files.demuxer import Demuxer
 from hopline_dsp.audio_files.file_view import FileView
-from hopline_dsp.audio_files.formats import SampleFormat
-from hopline_dsp.errors import AudioFileError, DamagedFileError, UnsupportedFileError
+from hopline_dsp.audio_files.file_warnings import Warnings
+from hopline_dsp.audio_files.formats import PCM_CODECS, SampleFormat, check_track
+from hopline_dsp.audio_files.spans import SLACK_SECONDS, ContainedTrack, MpegTrack, Track
+from hopline_dsp.audio_files.timeline import Span
+from hopline_dsp.errors import AudioFileError, DamagedFileError
 
-_DEMUXERS = {"FLAC": "flac", "MP3": "mp3", "Ogg": "ogg", "MP4": "mov", "WebM": "matroska"}
-_LOSSY = (
-    "aac",
-    "ac3",
-    "amrnb",
-    "amrwb",
-    "dca",
-    "eac3",
-    "mp2",
-    "mp2float",
-    "mp3",
-    "mp3float",
-    "opus",
-    "speex",
-    "vorbis",
-)
-_PCM: dict[str, SampleFormat] = {
-    "pcm_u8": "u8",
-    "pcm_s16le": "s16",
-    "pcm_s16be": "s16",
-    "pcm_s24le": "s24",
-    "pcm_s24be": "s24",
-    "pcm_s32le": "s32",
-    "pcm_s32be": "s32",
-    "pcm_f32le": "f32",
-    "pcm_f32be": "f32",
-    "pcm_f64le": "f64",
-    "pcm_f64be": "f64",
-    "pcm_mulaw": "mulaw",
-    "pcm_alaw": "alaw",
-}
-_DECODERS = ("flac", "alac", *_LOSSY, *_PCM)
-
-# How far timestamps and stated durations stray in a sound file, through codec delay and padding.
-_SLACK_SECONDS = 0.25
-_MAX_FILLED_SECONDS = 3600
-# A cut spoils the last packet, and a tag after it may make one more.
-_MAX_BAD_LAST_PACKETS = 2
-_OGG_FIRST_PAGE = b"OggS\0\2"
-_OGG_LOOK_AHEAD = 1 << 18
+_LOSSLESS = ("flac", "alac", "wavpack", "wmalossless")
+_MAX_SILENCE_SECONDS = 24 * 3600
+_MAX_SILENT_START = 1 << 18  # spans
+_MAX_PADDING = 4608
+_MAX_LINKS = 10_000
 
 
 class FfmpegDecoder:
-    """FLAC, MP3, Ogg, MP4 or WebM. Everything is converted to the rate and channels that the audio starts with."""
+    def __init__(self, view: FileView, container: str, number: int | None, warnings: Warnings) -> None:
+        self._container, self._number, self._warnings = container, number, warnings
+        self._links = links(view, container)
+        self._position = 0  # samples handed out
+        self._to_skip = 0
+        self._silence_seconds = 0.0
+        self._has_changed = False
+        self._damage: tuple[int, int] | None = None  # not yet reported, as it may go on
 
-    def __init__(self, view: FileView, container: str, *, is_guess: bool = False) -> None:
-        """With `is_guess`, FFmpeg must itself recognise the content as `container`."""
-        self._view = view
-        self._name = container
+        link = next(self._links)
+        self._track = track = self._open(link)
         try:
-            self._container = av.open(
-                view,
-                "r",
-                format=None if is_guess else _DEMUXERS[container],
-                # FFmpeg checks these before it parses a header: no playlist is followed and no picture decoded.
-                container_options={
-                    "format_whitelist": _DEMUXERS[container],
-                    "codec_whitelist": ",".join(_DECODERS),
-                    "protocol_whitelist": "none",
-                },
-                metadata_errors="replace",
-            )
-        except av.FFmpegError as error:
-            view.raise_pending()
-            raise self._damaged("its header is broken or cut off") from error
-        try:
-            self._stream = self._choose_stream()
-            self._start()
+            # The first frame has the last word on the format: an HE-AAC header, for one, states half the rate.
+            self._spans, first = self._with_first_frame(track)
         except BaseException:
             self.close()
             raise
-
-    def _choose_stream(self) -> av.AudioStream:
-        streams = self._container.streams.audio
-        if not streams:
-            raise UnsupportedFileError(f"the {self._name} file has no audio track")
-        usable = [stream for stream in streams if stream.codec_context and stream.codec_context.name in _DECODERS]
-        if not usable:
-            codec = streams[0].codec_context.name if streams[0].codec_context else "unknown"
-            raise UnsupportedFileError(f"the {self._name} file's audio codec ({codec}) is not supported")
-        return next((stream for stream in usable if stream.disposition & av.stream.Disposition.default), usable[0])
-
-    def _start(self) -> None:
-        stream, codec = self._stream, self._stream.codec_context
-        self._is_ogg_vorbis = (self._name, codec.name) == ("Ogg", "vorbis")
-        if codec.name == "flac":
-            codec.options = {"err_detect": "crccheck+explode"}
-        if stream.duration is not None and stream.time_base is not None:
-            seconds = float(stream.duration * stream.time_base)
-        else:
-            seconds = (self._container.duration or 0) / av.time_base
-        # Without a Xing header, which also sets the start time, an MP3's duration is a guess from its first bit rate.
-        is_stated = self._name != "MP3" or bool(stream.start_time)
-
-        # The first frame has the last word on the format: an HE-AAC header, for one, states half the rate.
-        frames = self._decode()
-        first = next(frames, None)
-        if first is None and (not codec.sample_rate or not codec.format or (is_stated and seconds > _SLACK_SECONDS)):
-            raise self._damaged("it has a header but no audio that can be decoded")
-        self._frames = chain([] if first is None else [first], frames)
-        opening = codec if first is None else first
+        opening = first or track.codec
         self._layout = opening.layout
+        self.layout: str | None = opening.layout.name
         self.sample_rate: int = opening.sample_rate
         self.channels: int = opening.layout.nb_channels
-        self.sample_format: SampleFormat | None = _PCM.get(codec.name)
-        if codec.name in ("flac", "alac"):
-            self.sample_format = "s16" if opening.format.bits <= 16 else "s24"
-        self.frames: int | None = round(seconds * self.sample_rate) if seconds > 0 else None
-        self.min_frames: int = int((seconds - _SLACK_SECONDS) * self.sample_rate) if is_stated else 0
+        self.sample_format: SampleFormat | None = PCM_CODECS.get(track.codec.name)
+        if track.codec.name in _LOSSLESS and opening.format:
+            is_float = opening.format.name.startswith("flt")
+            self.sample_format = "f32" if is_float else "s16" if opening.format.bits <= 16 else "s24"
+        self.origin, self.tracks = track.origin, track.tracks
+        self.frames: int | None = round(track.seconds * self.sample_rate * view.size / link.size) or None
+        self.min_frames: int = int((track.seconds - SLACK_SECONDS) * self.sample_rate) if track.is_stated else 0
+
+    def _open(self, link: FileView) -> Track:
+        if self._container in ("MP3", "AAC"):
+            check_track(self._number, 1)
+            return MpegTrack(link)
+        demuxer = Demuxer(link, self._container)
+        try:
+            return ContainedTrack(demuxer, self._number)
+        except BaseException:
+            demuxer.close()
+            raise
+
+    def _with_first_frame(self, track: Track) -> tuple[Iterator[Span], av.AudioFrame | None]:
+        spans, before = track.spans(), []
+        for span in spans:
+            before.append(span)
+            if span.frame is not None or len(before) > _MAX_SILENT_START:
+                break
+        first = before[-1].frame if before else None
+        if first is None:
+            is_broken = any(span.is_damage for span in before) or not track.codec.sample_rate
+            if is_broken or (not before and track.is_stated and track.seconds > SLACK_SECONDS):
+                raise self._damaged("it has a header but no audio that can be decoded")
+        return chain(before, spans), first
 
     def pieces(self, size: int) -> Iterator[Floats]:
-        pieces = self._convert(size)
-        return _without_padding(pieces, self.frames) if self._is_ogg_vorbis and self.frames else pieces
+        yield from self._link_pieces(self._track, self._spans, size)
+        for count, link in enumerate(self._links, 2):
+            if count > _MAX_LINKS:
+                raise self._damaged(f"it chains more than {_MAX_LINKS} streams")
+            try:
+                track = self._open(link)
+            except DamagedFileError:
+                if no_samples.recognise(link, self._container) is None:
+                    message = f"chained stream {count}, at {self._now:.3f} s, is damaged and left out"
+                    self._warnings.add("damaged", message, self._now)
+                continue
+            with closing(track):
+                yield from self._link_pieces(track, track.spans(), size)
 
-    def _convert(self, size: int) -> Iterator[Floats]:
+    def _link_pieces(self, track: Track, spans: Iterator[Span], size: int) -> Iterator[Floats]:
+        scale = self.sample_rate / (track.codec.sample_rate or self.sample_rate)
+        self._to_skip = round(track.delay * scale)
+        pieces = self._counted(self._converted(spans, size))
+        if track.length is None:
+            yield from pieces
+        else:
+            end = self._position + round(track.length * scale)
+            yield from self._without_padding(pieces, end)
+        self._report_damage()
+        if track.missing_seconds != 0:
+            self._warnings.cut_off(self._now, track.missing_seconds)
+
+    @property
+    def _now(self) -> float:
+        return self._position / self.sample_rate
+
+    def _counted(self, pieces: Iterator[Floats]) -> Iterator[Floats]:
+        for piece in pieces:
+            if self._to_skip:
+                piece, self._to_skip = piece[:, self._to_skip :], max(self._to_skip - piece.shape[1], 0)
+            self._position += piece.shape[1]
+            yield piece
+
+    def _without_padding(self, pieces: Iterator[Floats], end: int) -> Iterator[Floats]:
+        """Stop at sample `end`. If much follows that point, the length was wrong and nothing is cut."""
+        beyond: list[Floats] = []
+        for piece in pieces:
+            if 0 < (excess := self._position - end) <= _MAX_PADDING:
+                piece, rest = np.split(piece, [max(piece.shape[1] - excess, 0)], axis=1)
+                beyond.append(rest)
+            else:
+                yield from beyond
+                beyond.clear()
+            yield piece
+        self._position -= sum(rest.shape[1] for rest in beyond)
+
+    def _converted(self, spans: Iterator[Span], size: int) -> Iterator[Floats]:
+        converter: _Converter | None = None
         try:
-            for _, run in groupby(self._frames, lambda frame: (frame.format.name, frame.layout.name, frame.rate)):
-                # Interleaved, because PyAV mishandles planar frames of eight channels or more.
-                converter = av.AudioResampler("flt", self._layout, self.sample_rate)
-                for frame, gap_seconds in chain(self._with_gaps(run), [(None, 0.0)]):
-                    silence = round(gap_seconds * self.sample_rate)
-                    for start in range(0, silence, size):
-                        yield np.zeros((self.channels, min(size, silence - start)), np.float32)
-                    for converted in converter.resample(frame):
-                        yield converted.to_ndarray().astype(np.float32, copy=False).reshape(-1, self.channels).T
+            for span in spans:
+                if (frame := span.frame) is None:
+                    yield from self._silence(span, size)
+                    continue
+                if converter is None or not converter.takes(frame):
+                    yield from converter.convert(None) if converter else ()
+                    converter = _Converter(frame, self._layout, self.sample_rate)
+                    self._report_change(frame)
+                self._report_damage()
+                yield from converter.convert(frame)
+            yield from converter.convert(None) if converter else ()
         except av.FFmpegError as error:
             raise self._damaged("its audio changes to a format that cannot be converted") from error
 
-    def _with_gaps(self, frames: Iterator[av.AudioFrame]) -> Iterator[tuple[av.AudioFrame, float]]:
-        """Pair each frame with the seconds missing before it.
+    def _silence(self, span: Span, size: int) -> Iterator[Floats]:
+        # Rounded as a running total, so that many short gaps do not add up to a drift.
+        before, self._silence_seconds = self._silence_seconds, self._silence_seconds + span.seconds
+        samples = round(self._silence_seconds * self.sample_rate) - round(before * self.sample_rate)
+        if self._silence_seconds > _MAX_SILENCE_SECONDS:
+            raise self._damaged(f"its timestamps skip more than {_MAX_SILENCE_SECONDS // 3600} hours")
+        if span.is_damage:
+            start, length = self._damage or (self._position, 0)
+            self._damage = start, length + samples
+        self._to_skip -= min(samples, 0)
+        for start in range(0, samples, size):
+            yield np.zeros((self.channels, min(size, samples - start)), np.float32)
 
-        Recorders of calls skip pauses, and the demuxers skip what fails a checksum. Silence in their place keeps the
-        rest in time. FLAC has no pauses, so there a gap is damage.
-        """
-        expected, filled = None, 0.0
-        for frame in frames:
-            gap = 0.0
-            if frame.pts is not None and self._stream.time_base is not None:
-                time = float(frame.pts * self._stream.time_base)
-                gap = 0.0 if expected is None else time - expected
-                expected = time + frame.samples / frame.rate
-            if self._name == "FLAC" and gap * frame.rate > 0.5:
-                raise self._damaged("some of its frames are missing")
-            gap = gap if gap > _SLACK_SECONDS else 0.0
-            filled += gap
-            if filled > _MAX_FILLED_SECONDS:
-                raise self._damaged(f"its timestamps skip more than {_MAX_FILLED_SECONDS} seconds")
-            yield frame, gap
+    def _report_damage(self) -> None:
+        if self._damage is not None:
+            start, length = (samples / self.sample_rate for samples in self._damage)
+            self._damage = None
+            self._warnings.add("damaged", f"{length:.3f} s of audio at {start:.3f} s cannot be decoded", start)
 
-    def _decode(self) -> Iterator[av.AudioFrame]:
-        """Every frame. Bad packets at the very end are a cut; anywhere else they are damage."""
-        seconds, bad_packets = 0.0, 0
-        for packet in chain(self._packets(), [None]):
-            try:
-                frames = self._stream.codec_context.decode(packet)
-            except av.FFmpegError:
-                frames = []
-                bad_packets += not self._is_mp3_join(packet)
-            if bad_packets > _MAX_BAD_LAST_PACKETS or (bad_packets and frames and packet is not None):
-                raise self._damaged(f"its audio cannot be decoded after {seconds:.2f} seconds")
-            for frame in frames:
-                if frame.samples and frame.rate:
-                    seconds += frame.samples / frame.rate
-                    yield frame
-        if bad_packets and not seconds:
-            raise self._damaged("it has a header but no audio that can be decoded")
-
-    def _is_mp3_join(self, packet: "av.Packet[Any] | None") -> bool:
-        """Whether a bad packet is only the tags between MP3 files joined end to end."""
-        return self._name == "MP3" and packet is not None and bytes(packet).startswith((b"ID3", b"TAG", b"APETAGEX"))
-
-    def _packets(self) -> Iterator["av.Packet[Any]"]:
-        """The audio track's packets, with checks for what the demuxers pass over in silence."""
-        position = 0
-        try:
-            for packet in self._container.demux(self._stream):
-                if not packet.size:  # It would tell the decoder that the stream is over.
-                    continue
-                if self._name == "FLAC" and not position and packet.pts and bytes(packet)[4:5] == b"\0":
-                    # Frame number 0 with a later time: the parser has merged it with the damage that follows.
-                    raise self._damaged("some of its frames are missing")
-                position = packet.pos or position
-                # FFmpeg miscounts the padding of a Vorbis file that fits one page, and would drop real audio with it.
-                has_padding = self._is_ogg_vorbis and packet.has_sidedata("skip_samples")
-                yield av.Packet(bytes(packet)) if has_padding else packet
-        except (av.error.PatchWelcomeError, IndexError) as error:
-            # PyAV raises IndexError on meeting a stream that was not there at the start.
-            raise self._mixed_chain() from error
-        except av.FFmpegError as error:
-            self._view.raise_pending()
-            if self._view.tell() < self._view.size:
-                raise self._damaged("its structure is broken") from error
-        self._view.raise_pending()
-        if self._name == "Ogg" and position and _OGG_FIRST_PAGE in self._view.read_at(position, _OGG_LOOK_AHEAD):
-            raise self._mixed_chain()
-
-    def _mixed_chain(self) -> AudioFileError:
-        return UnsupportedFileError(f"the {self._name} file chains streams of different formats")
+    def _report_change(self, frame: av.AudioFrame) -> None:
+        channels = frame.layout.nb_channels
+        if (channels, frame.rate) != (self.channels, self.sample_rate):
+            message = f"the audio changes to {channels} channel{'s' * (channels > 1)} at {frame.rate} Hz"
+            message += f" at {self._now:.3f} s, and is converted to the format that it starts with"
+            if channels > self.channels or frame.rate > self.sample_rate:
+                self._warnings.refuse_in_place(message)
+            if not self._has_changed:
+                self._warnings.add("converted", message, self._now)
+            self._has_changed = True
 
     def close(self) -> None:
-        self._container.close()
+        self._track.close()
 
     def _damaged(self, cause: str) -> AudioFileError:
-        return DamagedFileError(f"the {self._name} file is damaged: {cause}")
+        return DamagedFileError(f"the {self._container} file is damaged: {cause}")
 
 
-def _without_padding(pieces: Iterator[Floats], length: int) -> Iterator[Floats]:
-    """Cut the last piece at `length`. If more audio follows that point, the length was wrong and nothing is cut."""
-    beyond: list[Floats] = []
-    for piece in pieces:
-        yield from beyond
-        kept, *beyond = np.split(piece, [length], axis=1) if 0 <= length < piece.shape[1] else [piece]
-        length -= piece.shape[1]
-        yield kept
+class _Converter:
+    """Takes frames of one format to float samples in another layout and rate."""
+
+    def __init__(self, frame: av.AudioFrame, layout: av.AudioLayout, rate: int) -> None:
+        self._kind = _kind(frame)
+        self._channels, theirs = layout.nb_channels, frame.layout.nb_channels
+        # FFmpeg's own way between mono and stereo changes the level by 3 dB, and cancels channels in opposite phase.
+        via = frame.layout if theirs == self._channels or theirs + self._channels == 3 else layout
+        via = av.AudioLayout("stereo") if self._channels == 1 < theirs else via
+        # Interleaved, because PyAV mishandles planar frames of eight channels or more.
+        self._resampler = av.AudioResampler("flt", via, rate)
+        self._powers = np.zeros((2, 2))
+        self._weights = np.full(2, 0.5)
+
+    def takes(self, frame: av.AudioFrame) -> bool:
+        return _kind(frame) == self._kind
+
+    def convert(self, frame: av.AudioFrame | None) -> Iterator[Floats]:
+        for converted in self._resampler.resample(frame):
+            samples = converted.to_ndarray().astype(np.float32, copy=False).reshape(converted.samples, -1).T
+            if len(samples) == self._channels:
+                yield samples
+            else:
+                yield samples.repeat(2, axis=0) if len(samples) == 1 else self._fold(samples)
+
+    def _fold(self, stereo: Floats) -> Floats:
+        """Mono at the level of the louder channel, whatever their polarity."""
+        self._powers = 0.99 * self._powers + stereo.astype(np.float64) @ stereo.T
+        (left, shared), (_, right) = self._powers
+        is_opposed = shared < (0 if self._weights[1] < 0 else -0.3 * np.sqrt(left * right))
+        signs = np.array([1, -1 if is_opposed else 1])
+        gain = np.sqrt((max(left, right) + 1e-12) / (signs @ self._powers @ signs + 4e-12))
+        ramp = np.linspace(self._weights, gain * signs, stereo.shape[1], axis=1)
+        self._weights = gain * signs
+        mono: Floats = (ramp * stereo).sum(axis=0, keepdims=True).astype(np.float32)
+        return mono
+
+
+def _kind(frame: av.AudioFrame) -> tuple[str, str, int]:
+    return frame.format.name, frame.layout.name, frame.rate

@@ -18,7 +18,8 @@ class FileView:
         self._start = start
         self._header = header
         self._position = 0
-        self._error: OSError | None = None
+        self._error: Exception | None = None
+        self._limits: list[tuple[int, Exception]] = []
         self.size = len(header) + max((file.seek(0, os.SEEK_END) if end is None else end) - start, 0)
 
     def tell(self) -> int:
@@ -52,8 +53,11 @@ class FileView:
 
     def write(self, data: Any) -> int:
         if self._error is None:
+            end = self._start + self._position + len(data)
+            self._error = next((error for size, error in self._limits if end > size), None)
+        if self._error is None:
             try:
-                self._file.seek(self._position)
+                self._file.seek(self._start + self._position)
                 self._file.write(data)
             except OSError as error:
                 self._error = error
@@ -61,9 +65,24 @@ class FileView:
         self.size = max(self.size, self._position)
         return len(data)
 
+    def write_at(self, position: int, data: bytes) -> None:
+        self.seek(position)
+        self.write(data)
+        self.raise_pending()
+
+    def start_after(self, size: int) -> None:
+        """Hide the first bytes from a library that expects to write from position 0."""
+        self._start, self.size, self._position = self._start + size, self.size - size, 0
+
+    def limit(self, size: int, error: Exception) -> None:
+        """Make it `error` to write past `size`."""
+        self._limits.append((size, error))
+
     def part(self, start: int, end: int | None = None, header: bytes = b"") -> "FileView":
-        """A view of `header` followed by this one's bytes from `start` to `end`. This one must have no header."""
-        return FileView(self._file, self._start + start, self._start + (self.size if end is None else end), header)
+        """A view of `header` followed by this one's bytes from `start` to `end`, with a position of its own."""
+        end, own = self.size if end is None else end, len(self._header)
+        first, last = (self._start + max(position - own, 0) for position in (start, end))
+        return FileView(self._file, first, last, header + self._header[start:end])
 
     def raise_pending(self) -> None:
         if self._error is not None:

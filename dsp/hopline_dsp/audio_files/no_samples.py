@@ -25,6 +25,9 @@ class NoSamples:
     sample_format: SampleFormat | None = None
     frames: int | None = 0
     min_frames: int = 0
+    layout: str | None = None
+    tracks: int = 1
+    origin: float = 0
 
     def pieces(self, size: int) -> Iterator[Floats]:
         return iter(())
@@ -38,9 +41,9 @@ def recognise(view: FileView, container: str) -> NoSamples | None:
         return None
     content = view.read_at(0, view.size)
     try:
-        if container == "MP3":
-            return _lone_xing_frame(content)
-        if (container == "Ogg" and _only_header_pages(content)) or (container == "WebM" and _only_metadata(content)):
+        if (container == "Ogg" and _only_header_pages(content)) or (
+            container == "Matroska" and _only_metadata(content)
+        ):
             return _from_codec_header(content)
     except (IndexError, struct.error):  # A field runs past the end, so the file is not well formed.
         pass
@@ -76,12 +79,3 @@ def _from_codec_header(content: bytes) -> NoSamples | None:
         channels, rate = struct.unpack_from("<BI", content, start + 11)
         return NoSamples(rate, channels)
     return None
-
-
-def _lone_xing_frame(content: bytes) -> NoSamples | None:
-    """An MP3 that is only the frame in which encoders count the others."""
-    start = max(content.find(b"Xing", 0, 42), content.find(b"Info", 0, 42))
-    if content[0] != 0xFF or start < 0 or struct.unpack_from(">I", content, start + 8) != (0,):
-        return None
-    rate = (44100, 48000, 32000)[content[2] >> 2 & 3] // (4, 4, 2, 1)[content[1] >> 3 & 3]
-    return NoSamples(rate, 1 if content[3] >> 6 == 3 else 2)

@@ -1,28 +1,28 @@
 """Decoding and encoding through libsndfile."""
 
+import io
 from collections.abc import Iterator
 
 import numpy as np
 import soundfile
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files import wav_header
 from hopline_dsp.audio_files.file_view import FileView
-from hopline_dsp.audio_files.formats import OutputFormat, SampleFormat, quantise
+from hopline_dsp.audio_files.formats import SampleFormat
 from hopline_dsp.errors import AudioFileError, DamagedFileError, UnsupportedFileError
 
-_SUBTYPES: dict[SampleFormat, str] = {
-    "u8": "PCM_U8",
-    "s16": "PCM_16",
-    "s24": "PCM_24",
-    "s32": "PCM_32",
-    "f32": "FLOAT",
-    "f64": "DOUBLE",
-    "mulaw": "ULAW",
-    "alaw": "ALAW",
+_SAMPLE_FORMATS: dict[str, SampleFormat] = {
+    "PCM_U8": "u8",
+    "PCM_S8": "u8",
+    "PCM_16": "s16",
+    "PCM_24": "s24",
+    "PCM_32": "s32",
+    "FLOAT": "f32",
+    "DOUBLE": "f64",
+    "ULAW": "mulaw",
+    "ALAW": "alaw",
 }
-_SAMPLE_FORMATS: dict[str, SampleFormat] = {subtype: name for name, subtype in _SUBTYPES.items()} | {"PCM_S8": "u8"}
-_BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32, "ULAW": 16, "ALAW": 16}
+_ENCODED = {"vorbis": ("VORBIS", "OGG"), "gsm_ms": ("GSM610", "WAV"), "gsm": ("GSM610", "RAW")}
 # Vorbis puts the centre channel second and the LFE last; everything else here is in WAV's order.
 _VORBIS_ORDER = {
     3: [0, 2, 1],
@@ -31,11 +31,16 @@ _VORBIS_ORDER = {
     7: [0, 2, 1, 5, 6, 4, 3],
     8: [0, 2, 1, 6, 7, 4, 5, 3],
 }
-_MAX_AIFF_BYTES = 0x7FFFFFFF
+_VORBIS_NOMINAL_BITRATE = slice(48, 52)
+# libvorbis keeps a whole write on the stack, so a large one crashes the process.
+_SLICE_FRAMES = 16384
 
 
 class SndfileDecoder:
     """WAV, RF64, AIFF or AU."""
+
+    layout: str | None = None
+    tracks, origin = 1, 0.0
 
     def __init__(self, view: FileView, container: str, unused_top_bits: int = 0) -> None:
         self._view = view
@@ -78,37 +83,30 @@ class SndfileDecoder:
 
 
 class SndfileEncoder:
-    """WAV, AIFF, AU or Ogg Vorbis."""
+    """A whole file of one of the codecs that PyAV's wheels cannot encode."""
 
-    def __init__(
-        self, view: FileView, spec: OutputFormat, sample_rate: int, channels: int, sample_format: SampleFormat
-    ) -> None:
-        self._view = view
-        self._container = spec.container
-        self._subtype = _SUBTYPES[sample_format]
-        if spec.container == "OGG":
-            self._subtype = "VORBIS"
-        elif sample_format == "u8" and spec.container != "WAV":
-            self._subtype = "PCM_S8"
-        self._frames = 0
-        self._file = soundfile.SoundFile(view, "w", sample_rate, channels, self._subtype, format=spec.container)
+    def __init__(self, view: FileView, codec: str, sample_rate: int, channels: int, bit_rate: int | None) -> None:
+        self._order = _VORBIS_ORDER.get(channels, list(range(channels)))
+        level = _vorbis_level(sample_rate, channels, bit_rate) if bit_rate and codec == "vorbis" else None
+        subtype, container = _ENCODED[codec]
+        self._file = soundfile.SoundFile(
+            view, "w", sample_rate, channels, subtype, format=container, compression_level=level
+        )
 
     def write(self, samples: Floats) -> None:
-        if self._subtype == "VORBIS":
-            self._file.write(samples[_VORBIS_ORDER.get(len(samples), slice(None))].T.clip(-1, 1))
-        elif self._subtype in _BITS:
-            self._file.write(quantise(samples.T, _BITS[self._subtype]))
-        else:
-            self._file.write(samples.T)
-        self._frames += samples.shape[1]
-        if self._container == "AIFF" and self._view.size > _MAX_AIFF_BYTES:
-            raise UnsupportedFileError("an AIFF file holds at most 2 GB; write wav or flac instead")
-
-    def finish(self) -> None:
-        self._file.close()
-        self._view.raise_pending()
-        if self._container == "WAV" and self._view.size - 8 > wav_header.MAX_RIFF_SIZE:
-            wav_header.promote_to_rf64(self._view, self._frames)
+        for start in range(0, samples.shape[1], _SLICE_FRAMES):
+            self._file.write(samples[self._order, start : start + _SLICE_FRAMES].T.clip(-1, 1))
 
     def close(self) -> None:
         self._file.close()
+
+
+def _vorbis_level(sample_rate: int, channels: int, bit_rate: int) -> float:
+    """libsndfile takes no bitrate, so this finds the level whose header states the nearest one."""
+
+    def distance(level: float) -> int:
+        file = io.BytesIO()
+        soundfile.write(file, np.zeros((1, channels)), sample_rate, "VORBIS", format="OGG", compression_level=level)
+        return abs(int.from_bytes(file.getvalue()[_VORBIS_NOMINAL_BITRATE], "little") - bit_rate)
+
+    return min((step / 20 for step in range(21)), key=lambda level: (distance(level), abs(level - 0.6)))

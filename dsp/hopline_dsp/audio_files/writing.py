@@ -1,44 +1,38 @@
 """Creates an audio file, which appears only once it is complete."""
 
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Protocol, get_args
+from typing import IO, TYPE_CHECKING, get_args
 
 import numpy as np
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.audio_files.atomic import replacing
 from hopline_dsp.audio_files.file_view import FileView
-from hopline_dsp.audio_files.formats import FORMATS, OutputFormat, SampleFormat, check_layout, output_format
-from hopline_dsp.errors import InvalidAudioError, ParameterError, UnsupportedFileError
+from hopline_dsp.audio_files.formats import FORMATS, OutputFormat, SampleFormat, output_format
+from hopline_dsp.errors import InvalidAudioError, ParameterError
 
-# libvorbis keeps a whole write on the stack, so a large one crashes the process.
+if TYPE_CHECKING:
+    from hopline_dsp.audio_files.encoding import Encoding
+
 _SLICE_FRAMES = 16384
 
-
-class Encoder(Protocol):
-    def write(self, samples: Floats) -> None: ...
-
-    def finish(self) -> None:
-        """Complete the file."""
-
-    def close(self) -> None:
-        """Release the library's resources, whether or not the file is complete."""
+Target = str | os.PathLike[str] | IO[bytes]
 
 
 class AudioWriter:
     """An audio file being written; see `create_audio`."""
 
-    def __init__(self, encoder: Encoder, view: FileView, channels: int) -> None:
-        self._encoder: Encoder | None = encoder
+    def __init__(self, encode: Callable[[Floats], None], view: FileView, channels: int) -> None:
+        self._encode: Callable[[Floats], None] | None = encode
         self._view = view
         self._channels = channels
 
     def write(self, samples: Floats) -> None:
         """Append [channels, n] of any length. Float sample formats keep values beyond ±1; all others clip them."""
-        if self._encoder is None:
+        if self._encode is None:
             raise ValueError("the audio file is closed")
         if samples.ndim != 2 or len(samples) != self._channels or samples.dtype.kind != "f":
             raise ParameterError(
@@ -48,13 +42,13 @@ class AudioWriter:
             piece = samples[:, start : start + _SLICE_FRAMES].astype(np.float32, copy=False)
             if not np.isfinite(piece).all():
                 raise InvalidAudioError("the audio to be written holds NaN or infinity")
-            self._encoder.write(piece)
+            self._encode(piece)
             self._view.raise_pending()
 
 
 @contextmanager
 def create_audio(
-    path: str | os.PathLike[str] | IO[bytes],
+    path: Target,
     *,
     sample_rate: int,
     channels: int,
@@ -72,33 +66,41 @@ def create_audio(
         UnsupportedFileError: the format cannot hold this many channels, or the rate is out of range.
         OSError: the file cannot be written, with ENOSPC for a full disk.
     """
-    name = output_format(path if isinstance(path, str | os.PathLike) else "", format)
-    spec = FORMATS[name]
-    check_layout(sample_rate, channels)
-    if channels > spec.max_channels:
-        raise UnsupportedFileError(f"{name} holds at most {spec.max_channels} channels, not {channels}; use wav")
+    from hopline_dsp.audio_files.encoding import Encoding, choose_encoding
+
+    spec = FORMATS[output_format(path if isinstance(path, str | os.PathLike) else "", format)]
     if sample_format not in (None, *get_args(SampleFormat)):
         raise ParameterError(f"sample_format must be one of {', '.join(get_args(SampleFormat))}, got {sample_format!r}")
-
-    with replacing(Path(path)) if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
-        view = FileView(file)
-        with closing(_open_encoder(view, spec, sample_rate, channels, sample_format or "s16")) as encoder:
-            writer = AudioWriter(encoder, view, channels)
-            try:
-                yield writer
-            finally:
-                writer._encoder = None
-            encoder.finish()
-        view.raise_pending()
+    encoding = choose_encoding(spec, Encoding(sample_rate, channels, sample_format or "s16"))
+    with created(path) as file, writing_sound(view := FileView(file), spec, encoding) as encode:
+        writer = AudioWriter(encode, view, channels)
+        try:
+            yield writer
+        finally:
+            writer._encode = None
 
 
-def _open_encoder(view: FileView, spec: OutputFormat, rate: int, channels: int, sample_format: SampleFormat) -> Encoder:
+def created(path: Target) -> AbstractContextManager[IO[bytes]]:
+    return replacing(Path(path)) if isinstance(path, str | os.PathLike) else nullcontext(path)
+
+
+@contextmanager
+def writing_sound(view: FileView, spec: OutputFormat, encoding: "Encoding") -> Iterator[Callable[[Floats], None]]:
+    """A file of one track and nothing else. A codec of libsndfile's goes in its own container, whatever `spec`."""
     # Imported on first use, as the libraries would add tens of megabytes to a server that only streams.
-    if spec.encoder is None:
+    from hopline_dsp.audio_files.encoding import BY_LIBSNDFILE, SoundEncoder
+    from hopline_dsp.audio_files.muxer import muxing
+
+    if encoding.codec in BY_LIBSNDFILE:
         from hopline_dsp.audio_files.sndfile_io import SndfileEncoder
 
-        return SndfileEncoder(view, spec, rate, channels, sample_format)
-
-    from hopline_dsp.audio_files.ffmpeg_encoder import FfmpegEncoder
-
-    return FfmpegEncoder(view, spec, rate, channels, sample_format)
+        format = encoding.codec, encoding.sample_rate, encoding.channels, encoding.bit_rate
+        with closing(SndfileEncoder(view, *format)) as file:
+            yield file.write
+        view.raise_pending()
+        return
+    with muxing(view, spec, encoding) as container:
+        encoder = SoundEncoder(container, encoding)
+        container.start_encoding()
+        yield lambda samples: container.mux(encoder.encode(samples))
+        container.mux(encoder.flush())

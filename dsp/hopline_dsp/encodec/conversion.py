@@ -11,6 +11,7 @@ from typing import IO
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.audio_files import AudioReader, SampleFormat, create_audio
+from hopline_dsp.audio_files.processing import run_blocks
 from hopline_dsp.catalogue import find
 from hopline_dsp.encodec.ecdc import GEOMETRIES, FrameWriter, Header, read_frames
 from hopline_dsp.encodec.pipeline import Encodec, EncodecParams
@@ -37,12 +38,8 @@ class Conversion:
     def run(self, on_progress: Callable[[float], object] = lambda seconds: None) -> None:
         """Do so in this thread, reporting the seconds of audio done."""
         plan = self.pipeline.plan(self.params, self.sample_rate, self.channels, self.output_sample_rate)
-        stream, done = Stream(plan, self.params, Params.changed), 0
-        for block in self.blocks:
-            self.write(stream.push(block).reshape(plan.output_channels, -1))
-            done += block.shape[1]
-            on_progress(done / plan.input_rate)
-        self.write(stream.end().reshape(plan.output_channels, -1))
+        for block in run_blocks(Stream(plan, self.params, Params.changed), self.blocks, on_progress):
+            self.write(block)
 
 
 def choose_codec(pipelines: Mapping[str, Pipeline], name: str | None, model: str | None = None) -> Encodec:
