@@ -20,6 +20,7 @@ from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic, Isolate
 from hopline_dsp.pipelines.filter import Filter
 from hopline_dsp.pipelines.level import Level
 from hopline_dsp.pipelines.passthrough import Passthrough
+from hopline_dsp.published import PUBLISHED
 from hopline_dsp.stages import SPEECH
 
 _PLUGIN_GROUP = "hopline.pipelines"
@@ -102,7 +103,8 @@ def _chain(names: str, get: Callable[[str], Pipeline]) -> Pipeline:
 
 
 def _unknown(name: str, known: Iterable[str]) -> UnknownPipelineError:
-    return UnknownPipelineError(f"unknown pipeline {reprlib.repr(name)}; choose from {', '.join(known)}")
+    hint = f"; `hopline pull {name}` fetches it, on the machine that is to run it" if name in PUBLISHED else ""
+    return UnknownPipelineError(f"unknown pipeline {reprlib.repr(name)}; choose from {', '.join(known)}{hint}")
 
 
 @cache

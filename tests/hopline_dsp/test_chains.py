@@ -132,7 +132,7 @@ def test_a_mistake_is_named(name, params, message):
         find(PIPELINES, name).stream(16000, **params)
 
 
-@pytest.mark.parametrize("name", ["filter,nothing", "filter,", "filter,dsp/examples/gtcrn.toml"])
+@pytest.mark.parametrize("name", ["filter,nothing", "filter,", "filter,models/mine.toml"])
 def test_a_client_can_name_only_what_is_offered(name):
     with pytest.raises(UnknownPipelineError):
         find(PIPELINES, name)
@@ -180,6 +180,11 @@ def test_a_chain_loads_the_files_that_it_names_and_no_others(tmp_path):
 def test_a_users_own_level_or_isolate_keeps_its_name(tmp_path):
     write_conv(tmp_path / "level.toml", HALVE, layers=[{"type": "conv", "name": "gain"}], description="Mine.")
     assert load("level", tmp_path).description == load_all(tmp_path)["level"].description == "Mine."
+
+
+def test_a_published_model_that_is_missing_is_named_with_its_cure():
+    with pytest.raises(UnknownPipelineError, match="`hopline pull mimi` fetches it"):
+        find({"filter": load("filter")}, "filter,mimi")
 
 
 def test_a_chain_is_heavy_if_any_part_is():
