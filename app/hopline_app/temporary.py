@@ -17,3 +17,4 @@ def check_temporary_folder() -> None:
     except OSError as error:
         folder = os.environ.get("TMPDIR") or "the temporary folder"
         raise ServiceError("disk_full", f"cannot write to {folder} (TMPDIR): {error.strerror}") from None
+    tempfile.gettempdir()  # Python chooses once; let that be now, and not when the folder has filled

@@ -147,6 +147,14 @@ def test_an_unusable_temporary_folder_stops_the_start_with_one_line(tmp_path, wo
     assert (result.returncode, "TMPDIR" in line, reason in line) == (1, True, True)
 
 
+def test_a_temporary_folder_that_fails_later_is_not_swapped_for_another(tmp_path):
+    (folder := tmp_path / "uploads").mkdir()
+    with running_server(env={"TMPDIR": str(folder)}) as server:
+        folder.rmdir()
+        response = httpx.post(f"{server.url}/v1/process", content=silent_flac(1), timeout=60)
+    assert (response.status_code, response.json()["code"]) == (507, "disk_full")
+
+
 def test_a_worker_that_cannot_start_again_stops_the_server_with_one_error(tmp_path):
     with running_server(workers=2, pipelines=tmp_path) as server:
         first, second = workers_of(server)

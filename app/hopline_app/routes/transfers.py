@@ -27,6 +27,7 @@ from hopline_dsp.speech import SpeechOptions
 
 T = TypeVar("T")
 _CHUNK_BYTES = 1 << 16
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.EROFS, errno.EACCES)
 
 
 class Transfer:
@@ -214,9 +215,11 @@ async def _admit(request: Request) -> AsyncIterator[Transfer]:
         except TimeoutError:
             raise _shutting_down() from None
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno not in _DISK_ERRORS:
                 raise
-            raise ServiceError("disk_full", "the server's temporary folder has no room for this file") from None
+            raise ServiceError(
+                "disk_full", f"the server's temporary folder cannot take this file: {error.strerror}"
+            ) from None
 
 
 AdmittedTransfer = Annotated[Transfer, Depends(_admit)]
