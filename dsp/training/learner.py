@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
 from training.banks import Sounds
 from training.batches import Batches
@@ -38,9 +38,6 @@ class Learner:
     def save_weights(self, path: Path) -> None:
         """Rounded to bfloat16, which the kernels widen with a shift, and stored as float16, which NumPy reads."""
         save_file({name: tensor.bfloat16().half().cpu() for name, tensor in self.model.state_dict().items()}, path)
-
-    def load_weights(self, path: Path) -> None:
-        self.model.load_state_dict(load_file(path))
 
     def save_checkpoint(self, path: Path, step: int) -> None:
         unfinished = path.with_suffix(".partial")

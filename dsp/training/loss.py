@@ -15,7 +15,6 @@ _COMPRESSION = 0.3
 _PHASE_WEIGHT = 0.3
 _ERROR_DB_WEIGHT = 0.015
 _ENVELOPE_WEIGHT = 0.3
-_VERDICT_WEIGHT = 0.04
 _KEY_TONE_WEIGHT = 0.15
 _SYLLABLE_FRAMES = 24
 
@@ -32,8 +31,9 @@ class Loss:
         loudness = 2 * torch.linalg.vector_norm(torch.view_as_real(batch.noisy), dim=(2, 3))
         scale = 1 / batch.level.maximum(functional.max_pool1d(loudness, 9, 1, 4) / 4)[..., None]
         # The attenuation limit mixes the input back in, so no effort goes into depths that it would cover.
+        # The ideal holds only half as much of it, or nothing would press the last of the noise down to that limit.
         ours = self._judged((output.spectrum + self.dry_share * (batch.noisy - output.spectrum)) * scale)
-        ideal = self._judged((batch.kept + IDEAL * self.dry_share * (batch.noisy - batch.kept)) * scale)
+        ideal = self._judged((batch.kept + self.dry_share / 2 * (batch.noisy - batch.kept)) * scale)
         our_power, ideal_power = ours.square().sum(0) + 1e-7, ideal.square().sum(0) + 1e-7
 
         cosine = ((ours * ideal).sum(0) + 1e-7) * torch.rsqrt(our_power * ideal_power)
@@ -44,7 +44,7 @@ class Loss:
             + _ERROR_DB_WEIGHT * error_db.mean()
             + self.recipe.lost_speech_weight * lost.mean() / self.window.norm()
             + _ENVELOPE_WEIGHT * self._envelope_distance(our_power, ideal_power)
-            + _verdict_error(output, batch)
+            + _verdict_error(output, batch, self.recipe.speech_weight)
         )
 
     def _judged(self, spectrum: Tensor) -> Tensor:
@@ -78,10 +78,7 @@ class Loss:
         return ((1 - alike).mean(dim=2) * speaking).mean()
 
 
-def _verdict_error(output: Output, batch: Batch) -> Tensor:
+def _verdict_error(output: Output, batch: Batch, speech_weight: float) -> Tensor:
     error = functional.binary_cross_entropy_with_logits
     speech = error(output.speech, batch.speech) + error(output.noticed_speech, batch.speech)
-    return _VERDICT_WEIGHT * speech + _KEY_TONE_WEIGHT * error(output.key_tone, batch.key_tone)
-
-
-IDEAL = 1
+    return speech_weight * speech + _KEY_TONE_WEIGHT * error(output.key_tone, batch.key_tone)

@@ -21,6 +21,7 @@ class Recipe:
     far_in_a_room: float
     left_noise_weight: float  # extra loss on output that is louder than the speech
     lost_speech_weight: float  # extra loss on frames that are turned down as a whole
+    speech_weight: float  # of the loss on the chance of speech, which is what teaches who the caller is
 
     @property
     def dry_share(self) -> float:
@@ -42,6 +43,7 @@ DENOISE = Recipe(
     far_in_a_room=0.07,
     left_noise_weight=0.6,
     lost_speech_weight=0.05,
+    speech_weight=0.03,
 )
 ISOLATE = Recipe(
     Isolate,
@@ -56,6 +58,7 @@ ISOLATE = Recipe(
     near_in_a_room=0.5,
     far_in_a_room=0.2,
     left_noise_weight=0.3,
-    lost_speech_weight=0.3,
+    lost_speech_weight=0.15,
+    speech_weight=0.15,
 )
 RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}

@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from safetensors.numpy import load_file
 
 from training.banks import Sounds
 from training.corpus import Corpus, add_corpus_arguments, load_corpus
 from training.learner import Learner, replayed
 from training.recipes import RECIPES, Recipe
+from training.widening import load_widened
 
 WARM_UP_STEPS = 100
 
@@ -64,7 +66,7 @@ def main() -> None:
         done = learner.load_checkpoint(checkpoint)
         print(f"Resuming after step {done}")
     elif args.start_from:
-        learner.load_weights(args.start_from)
+        load_widened(learner.model, load_file(args.start_from))
     torch.manual_seed(done + 1)
 
     take_step = replayed(learner.step) if learner.lr.is_cuda else learner.step

@@ -24,6 +24,7 @@ from training.model import Denoiser
 from training.recipes import DENOISE, ISOLATE
 from training.scenes import SceneMaker
 from training.scoring import streamed
+from training.widening import load_widened
 
 
 @torch.no_grad()
@@ -37,7 +38,7 @@ def in_pytorch(model, audio):
 @pytest.mark.parametrize("name", ["denoise", "isolate"])
 def test_streamed_inference_equals_pytorch(name):
     model = Denoiser()
-    model.load_state_dict({key: torch.tensor(tensor) for key, tensor in read_bundled(name).items()})
+    load_widened(model, read_bundled(name))
     theirs = in_pytorch(model, noisy_speech())
     ours = streamed(load(name), attenuation_limit_db=100, keep_key_tones=False)(noisy_speech(), 16000)[: len(theirs)]
     assert_allclose(ours, theirs, atol=1e-4)
