@@ -1,6 +1,7 @@
 """Relayed Twilio calls on one core: Hopline with `isolate,level`, against a relay that only forwards."""
 
 import argparse
+import math
 import subprocess
 import sys
 import tempfile
@@ -56,7 +57,9 @@ def main():
                 ours = capacity("Hopline", load, options.seconds)
                 bare = capacity("bare", RelayLoad(bare_url, agent, talks=talks), options.seconds)
                 case = "talks throughout" if talks else "only listens"
-                print(f"\nThe agent {case}: {options.pipeline} {ours}, bare {bare}, ratio {ours / bare:.2f}\n")
+                print(
+                    f"\nThe agent {case}: {options.pipeline} {ours}, bare {bare}, ratio {ours / (bare or math.nan):.2f}\n"
+                )
 
 
 if __name__ == "__main__":
