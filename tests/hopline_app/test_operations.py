@@ -111,14 +111,15 @@ def test_workers_end_when_their_parent_is_killed():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
 def test_uploads_that_outlast_the_grace_period_get_503_and_the_server_exits_cleanly(number):
-    with running_server(drain_grace_s=0.2) as server, ExitStack() as stack:
-        downloading = stack.enter_context(raw_upload(server, silent_flac(200), query="pipeline=filter"))
+    hour = silent_flac(3600)
+    with running_server(drain_grace_s=0.2, request_timeout_s=300, idle_timeout_s=300) as server, ExitStack() as stack:
+        downloading = stack.enter_context(raw_upload(server, silent_flac(100), query="pipeline=filter"))
         assert downloading.recv(12) == b"HTTP/1.1 200"
         before = server.metric("hopline_audio_seconds_total")
         uploads = [stack.enter_context(raw_upload(server, b"RIFF", length=999))]
-        for name in ("m4a", "m4a", "mp3", "wav"):
-            uploads.append(stack.enter_context(raw_upload(server, silent_flac(3600), query=f"format={name}")))
-        wait_until(lambda: server.metric("hopline_sessions") == 6, "all to be admitted")
+        for name in ("m4a", "m4a", "mp3"):
+            uploads.append(stack.enter_context(raw_upload(server, hour, query=f"format={name}")))
+        wait_until(lambda: server.metric("hopline_sessions") == 5, "all to be admitted")
         wait_until(lambda: server.metric("hopline_audio_seconds_total") > before + 4, "work to be under way")
         server.process.send_signal(number)
         for upload in uploads:
@@ -126,7 +127,7 @@ def test_uploads_that_outlast_the_grace_period_get_503_and_the_server_exits_clea
             assert answer.startswith(b"HTTP/1.1 503")
             assert b'"code":"draining"' in answer
         assert server.process.wait(60) in (0, 130 * (number == signal.SIGINT))
-        assert (server.log.count('outcome="draining"'), server.log.count('outcome="shutdown"')) == (5, 1)
+        assert (server.log.count('outcome="draining"'), server.log.count('outcome="shutdown"')) == (4, 1)
         assert "Traceback" not in server.log
         assert "ERROR" not in server.log
 

@@ -39,22 +39,17 @@ class PipelineQuery(Query):
     pipeline: str = "denoise"
     output_sample_rate: int | None = None
 
-    def choose(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params]:
-        pipeline = find(pipelines, self.pipeline)
-        return pipeline, pipeline.parse_params(self.model_extra or {})
-
-    def choose_with_speech(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params, SpeechOptions | None]:
-        """For a route that also takes the keys of speech events."""
-        pipeline = find(pipelines, self.pipeline)
-        speech, rest = split_speech_options(pipeline, self.model_extra or {}, pipelines)
-        return pipeline, pipeline.parse_params(rest), speech
-
 
 class StreamQuery(PipelineQuery):
     sample_rate: int
     channels: int = 1
     encoding: str = Encoding.s16le
     output_encoding: str | None = None
+
+    def choose(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params, SpeechOptions | None]:
+        pipeline = find(pipelines, self.pipeline)
+        speech, rest = split_speech_options(pipeline, self.model_extra or {}, pipelines)
+        return pipeline, pipeline.parse_params(rest), speech
 
     def formats(self, plan: Plan) -> tuple[WireFormat, WireFormat]:
         """The input's and the output's. A side that carries codes needs no encoding, and ignores one."""

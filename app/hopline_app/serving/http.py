@@ -76,8 +76,8 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def shutdown(self) -> None:
-        if self.transport.is_closing() and self.cycle is not None and not self.cycle.response_complete:
-            self.transport.abort()  # a download that was cut short; the rest of its buffer is of no use
+        if self.cycle is not None and not self.cycle.response_complete and self.transport.get_write_buffer_size():
+            self.transport.abort()  # a download that is being cut short; the rest of its buffer is of no use
         else:
             super().shutdown()
 

@@ -53,7 +53,7 @@ async def _open(websocket: WebSocket, service: Service, session: Session, stack:
     if refusal := service.refusal("stream"):
         raise refusal
     query = StreamQuery.parse(websocket.query_params)
-    pipeline, params, speech = query.choose_with_speech(service.pipelines)
+    pipeline, params, speech = query.choose(service.pipelines)
     order = await service.order(session, pipeline, params, query.sample_rate, query.channels, query.output_sample_rate)
     source, target = query.formats(order.plan)
     if refusal := service.refusal("stream") or service.overload(order):
