@@ -57,9 +57,8 @@ def main():
                 ours = capacity("Hopline", load, options.seconds)
                 bare = capacity("bare", RelayLoad(bare_url, agent, talks=talks), options.seconds)
                 case = "talks throughout" if talks else "only listens"
-                print(
-                    f"\nThe agent {case}: {options.pipeline} {ours}, bare {bare}, ratio {ours / (bare or math.nan):.2f}\n"
-                )
+                ratio = ours / bare if bare else math.nan
+                print(f"\nThe agent {case}: {options.pipeline} {ours}, bare {bare}, ratio {ratio:.2f}\n")
 
 
 if __name__ == "__main__":
