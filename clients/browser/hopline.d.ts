@@ -4,6 +4,7 @@
 export type Pipeline = string | readonly string[];
 /** In a chain, a name may start with its part's: `"level.target_dbfs"`. */
 export type Params = Record<string, number | string | boolean | null | undefined>;
+export type Bytes = Blob | ArrayBuffer | ArrayBufferView;
 export type State = "connected" | "stalled" | "draining" | "reconnecting" | "closed";
 
 export interface PipelineInfo {
@@ -51,6 +52,15 @@ export interface SpeechEvent {
   type: "speech_started" | "speech_ended";
   at_sample: number;
   channel: number;
+}
+
+export interface Segment {
+  /** In seconds. */
+  start: number;
+  end: number;
+  channel: number;
+  start_sample: number;
+  end_sample: number;
 }
 
 export interface Warning {
@@ -146,7 +156,8 @@ export class HoplineError extends Error {
 export class Hopline {
   constructor(url: string | URL, options?: HoplineOptions);
   pipelines(): Promise<PipelineInfo[]>;
-  process(file: Blob | ArrayBuffer | ArrayBufferView, options?: ProcessOptions): Promise<File>;
+  process(file: Bytes, options?: ProcessOptions): Promise<File>;
+  segments(file: Bytes, options?: Omit<ProcessOptions, "format">): Promise<Segment[]>;
   stream(options: StreamOptions): Promise<Stream>;
   /** In browsers only. */
   microphone(options?: MicrophoneOptions): Promise<Microphone>;

@@ -44,6 +44,13 @@ export class Hopline {
     return this.#explained(upload(url, file, { headers: this.#headers, onProgress, onWarning, signal }));
   }
 
+  /** The stretches of speech in a file, each with its `channel`, and its `start` and `end` in seconds. */
+  async segments(file, { pipeline = "denoise", params, onProgress, onWarning, signal } = {}) {
+    const url = this.#address("v1/segments", { ...params, pipeline });
+    const answer = await this.#explained(upload(url, file, { headers: this.#headers, onProgress, onWarning, signal }));
+    return JSON.parse(await answer.text());
+  }
+
   /** Open a stream of interleaved float samples. `listeners` are `onAudio`, `onSpeech`, `onWarning` and `onState`. */
   async stream({ sampleRate, channels = 1, pipeline = "denoise", params, ...listeners }) {
     const events = listeners.onSpeech ? { events: "speech" } : {};

@@ -15,8 +15,9 @@ def main():
     with running_server() as server, running_chromium() as browser:
         page = browser.new_page(viewport={"width": 1120, "height": 680}, device_scale_factor=1.25, color_scheme="dark")
         page.goto(server.url)
-        page.get_by_role("button", name="Try a synthetic clip").click()
-        page.get_by_label("Position").fill("0.4")
+        page.get_by_role("button", name="Try two voices").click()
+        page.get_by_role("img", name="Speech from").first.wait_for()
+        page.get_by_label("Position").fill("0.43")
         page.get_by_role("heading", level=1).click()
         picture = Image.open(io.BytesIO(page.screenshot(full_page=True)))
     # A palette keeps the file small.

@@ -13,6 +13,7 @@ import soundfile
 
 import hopline_dsp
 from tests.support.manual import ROOT, blocks
+from tests.support.media import wav_bytes
 from tests.support.server import as_plugins, running_server
 from tests.support.speech import NOISY_PATH, noise, noisy_speech, snr
 from tests.support.toy_speech import Loudness, bursts
@@ -262,6 +263,15 @@ def test_an_upload_reports_progress_and_failures(node, project):
     assert snr(hopline_dsp.load("denoise").process(noisy_speech(), 16000), soundfile.read(project / name)[0]) > 50
     assert (name, phases) == ("result.flac", ["upload", "process", "download"])
     assert codes == ["unauthorized", "unsupported_file", "upload_too_large", "AbortError", "unreachable"]
+
+
+def test_a_file_s_speech_and_warnings_come_back(node, loudness, tmp_path):
+    (path := tmp_path / "cut.wav").write_bytes(wav_bytes(bursts(16000, (800, 4000)), 8000)[:20000])
+    body = """const [hopline, file, codes] = [new Hopline(url), readFileSync(given.path), []];
+        await hopline.process(file, { pipeline: "loudness", onWarning: ({ code }) => codes.push(code) });
+        const segments = await hopline.segments(file, { pipeline: "loudness" });
+        return [codes, segments.map(({ start, end }) => [start, end])];"""
+    assert node(body, port=loudness.port, path=str(path)) == [["cut_off"], [[0.1, 0.5]]]
 
 
 @pytest.mark.parametrize(("rate", "to_rate"), [(48000, 16000), (44100, 8000), (16000, 44100)])

@@ -1,5 +1,6 @@
 """A result says what made it, and a recording stays until another replaces it."""
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -11,6 +12,7 @@ from tests.browser.actions import (
     button,
     choose_file,
     download,
+    download_file,
     encoded,
     expect_notice,
     expect_outdated,
@@ -99,6 +101,15 @@ def test_a_recording_outlasts_files_and_leaving_asks_first(page, server):
     np.testing.assert_array_equal(download(page)[0], recording)
 
 
+def test_a_cut_off_file_is_processed_with_a_warning(page, server):
+    visit(page, server)
+    whole = encoded(noise(32000), 16000)
+    choose_file(page, "cut.wav", whole[: len(whole) // 2])
+    expect_result(page)
+    expect_notice(page, "“cut.wav”")
+    expect_notice(page, "cut off")
+
+
 def test_speech_is_drawn_under_the_place_where_it_is(page, server):
     visit(page, server)
     page.set_input_files("#file", NOISY_PATH)
@@ -122,3 +133,37 @@ def test_one_click_runs_two_voices_through_isolate(page, server):
     expect(speech_marks(page).first).to_be_visible()
     clip, rate = soundfile.read(NOISY_PATH.with_name("two-voices.flac"), dtype="float32")
     assert snr(hopline_dsp.load("isolate").process(clip, rate), download(page)[0]) > 50
+
+
+def test_a_video_comes_back_as_a_video(page, server, tmp_path):
+    def pictures(path):
+        with av.open(str(path)) as container:
+            return [bytes(packet) for packet in container.demux(video=0)]
+
+    with av.open(source := tmp_path / "talk.webm", "w") as container:
+        video, sound = container.add_stream("libvpx", 10, width=64, height=48), container.add_stream("libopus", 48000)
+        for shade in range(40):
+            container.mux(video.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), 6 * shade, np.uint8))))
+        frame = av.AudioFrame.from_ndarray(noise(1, 4 * 48000), "flt", "mono")
+        frame.sample_rate = 48000
+        container.mux([*sound.encode(frame), *sound.encode(), *video.encode()])
+
+    visit(page, server)
+    pick(page, "filter")
+    page.get_by_label("Gain").fill("40")
+    page.set_input_files("#file", source)
+    expect_result(page, "20 dB lower")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(page.locator("video")).to_be_visible()
+    page.get_by_label("Position").fill("0.5")
+    assert page.locator("video").evaluate("(video) => video.currentTime") == pytest.approx(2, abs=0.05)
+
+    result = download_file(page)
+    assert result.suggested_filename == "talk-filter.webm"
+    assert pictures(result.path()) == pictures(source)
+    with av.open(str(result.path())) as container:
+        assert level_db(np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])) < -38
+
+    button(page, "Try a synthetic clip").click()
+    expect_result(page, "16 kHz")
+    expect(page.locator("video")).to_be_hidden()

@@ -3,6 +3,7 @@
 import { HoplineError } from "../client/hopline.js";
 import { MOST_FILE_BYTES } from "./limits.js";
 import { Result } from "./result.js";
+import { Speech } from "./speech.js";
 import { readWav } from "./wav.js";
 
 export class Clip {
@@ -32,14 +33,26 @@ export class Clip {
     const { settings } = controls;
     const request = { pipeline: settings.pipeline, params: settings.params };
 
-    // What WAV cannot hold, such as a video's picture, comes back in the file's own container.
-    const outgrowsWav = original.warnings.some(({ code }) => code === "left_out");
-    const heard = await upload(outgrowsWav ? original.file : this.#file, request, "Processing", job);
-    const kept = outgrowsWav
+    const heard = await upload(this.#sound, request, "Processing", job);
+    const kept = this.#outgrowsWav
       ? await upload(this.#file, { ...request, format: "same" }, "Rebuilding the file", job)
       : heard;
     const sounds = { before: original.file, after: heard.file };
     return Result.read(sounds, { clip: this, settings, download: kept.file, warnings: kept.warnings });
+  }
+
+  /** Where these settings hear speech in a clip that has been processed. */
+  async findSpeech({ pipeline, params }, { hopline, signal }) {
+    return new Speech(await hopline.segments(this.#sound, { pipeline, params, signal }));
+  }
+
+  /** What WAV cannot hold, such as a video's picture, comes back in the file's own container. */
+  get #outgrowsWav() {
+    return this.#original.warnings.some(({ code }) => code === "left_out");
+  }
+
+  get #sound() {
+    return this.#outgrowsWav ? this.#original.file : this.#file;
   }
 }
 

@@ -63,7 +63,7 @@ export class Live {
   #isCancelled = false;
   #microphone;
   #tracks = {};
-  #speech;
+  #speech = new Speech();
   #roundTrips = [];
   #settings = null; // those that the server is running
   #isMixed = false;
@@ -116,7 +116,6 @@ export class Live {
     }));
     try {
       if (this.#isCancelled) return {};
-      this.#speech = new Speech(microphone.sampleRate);
       this.#controls.fitTo(microphone.sampleRate);
       await this.#apply(this.#controls.settings);
       this.#begin();
@@ -148,7 +147,9 @@ export class Live {
     if (this.#settings?.sharesStreamWith(settings)) {
       await this.#microphone.update(settings.params);
     } else {
-      const onSpeech = settings.marksSpeech ? (event) => this.#speech.take(event) : undefined;
+      const onSpeech = settings.marksSpeech
+        ? (event) => this.#speech.take(event, this.#microphone.sampleRate)
+        : undefined;
       const ready = await this.#microphone.use(settings.pipeline, settings.params, { onSpeech });
       byId("latency").textContent = `${Math.round(ready.latency_ms)} ms`;
     }

@@ -8,7 +8,6 @@ import { onFileDrop } from "./drop.js";
 import { Live } from "./live.js";
 import { clearNotice, sentence, showNotice } from "./notice.js";
 import { controls, screen, show } from "./screen.js";
-import { Speech } from "./speech.js";
 
 const SETTLE_MS = 150; // a held arrow key should not send the file at every step
 const SAMPLES = {
@@ -76,7 +75,7 @@ async function process(clip) {
 
 async function markSpeech(result, signal) {
   if (!result.settings.marksSpeech) return;
-  const speech = await Speech.find(hopline, result.buffers.before, result.settings, signal).catch((error) => error);
+  const speech = await result.clip.findSpeech(result.settings, { hopline, signal }).catch((error) => error);
   if (!signal.aborted) result.speech = speech;
   show();
 }

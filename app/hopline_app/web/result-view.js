@@ -33,6 +33,7 @@ export class ResultView {
     byId("sides").onchange = ({ target }) => player.listenTo(target.value);
     byId("download").onclick = () => this.#link.click();
     // A browser cannot show every picture that the download may hold.
+    this.#video.onerror = () => (this.#video.hidden = true);
     this.#video.onloadeddata = thenRefresh(() => (this.#video.hidden = this.#video.videoWidth === 0));
   }
 
