@@ -36,7 +36,8 @@ def record(page):
 
 def test_a_result_is_out_of_date_until_the_new_settings_have_made_another(page, server):
     def expect_the_old_result():
-        expect_outdated(page, "It was made with filter (Gain −10 dB)")
+        expect_outdated(page, "The settings have changed")
+        expect_result(page, "filter (Gain −10 dB)")
         after, _, name = download(page)
         assert name == "long-filter.wav"
         assert level_db(after) - level_db(audio) == pytest.approx(-10, abs=0.1)

@@ -212,7 +212,7 @@ export class Live {
     // What the server never answered stays in both, as it was spoken.
     const before = writeWav(input, this.#microphone.sampleRate);
     const after = writeWav(new Blob([output, input.slice(output.size)]), this.#microphone.sampleRate);
-    const unanswered = `From ${clock(this.#secondsOf("after"))} on the server did not answer, and it is as you spoke it.`;
+    const unanswered = `Unprocessed after ${clock(this.#secondsOf("after"))}: the server did not answer.`;
     const mixed = this.#isMixed ? "The settings changed while it was recorded." : null;
     return Result.read(
       { before, after },

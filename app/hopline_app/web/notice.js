@@ -49,11 +49,12 @@ const CONNECTION = {
 
 /** Show an error, or anything else with a `code` and a `message`. `about` names a file, and `retry` gets a button. */
 export function showNotice({ code, message }, { about, retry } = {}) {
-  const [title, text = sentence(message)] = WORDING[code] ?? ["That did not work."];
+  const [title, advice] = WORDING[code] ?? ["That did not work."];
+  const subject = about ? `“${about}”${advice ? " was not processed." : ":"} ` : "";
   const needsKey = code === "unauthorized" || code === "wrong_key";
   byId("notice").hidden = false;
   byId("notice-title").textContent = title;
-  byId("notice-text").textContent = about ? `“${about}”: ${text}` : text;
+  byId("notice-text").textContent = subject + (advice ?? sentence(message));
   byId("key-form").hidden = !needsKey;
   byId("dismiss").hidden = byId("sources").disabled; // until the page has connected, this is all that it offers
   Object.assign(byId("retry"), { hidden: needsKey || !retry, onclick: retry });

@@ -35,6 +35,6 @@ export class Result {
 
   /** Why it is out of date beside these settings, or null if they would make the same. */
   outdatedBy(settings) {
-    return this.caveat ?? (this.settings.equals(settings) ? null : `It was made with ${this.settings.label}.`);
+    return this.caveat ?? (this.settings.equals(settings) ? null : "The settings have changed.");
   }
 }
