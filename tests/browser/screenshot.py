@@ -17,7 +17,7 @@ def main():
         page.goto(server.url)
         page.get_by_role("button", name="Try two voices").click()
         page.get_by_role("img", name="Speech from").first.wait_for()
-        page.get_by_label("Position").fill("0.43")
+        page.get_by_label("Position").fill("0.58")
         page.get_by_role("heading", level=1).click()
         picture = Image.open(io.BytesIO(page.screenshot(full_page=True)))
     # A palette keeps the file small.
