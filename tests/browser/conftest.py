@@ -2,9 +2,18 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.chromium import running_chromium
+from tests.support.server import running_server
 
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="session")
+def server():
+    """It sheds no load, since a browser on the same cores can leave it too little for a second stream."""
+    with running_server(shed_load=False) as shared:
+        yield shared
+        assert "Traceback" not in shared.log
 
 
 # Not for the whole session: Playwright keeps an event loop running, under which asyncio tests cannot start.

@@ -29,7 +29,9 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def keyed(site):
-    with running_server(api_keys=KEY, allowed_origins=site, max_message_bytes=10_000, max_sessions=2) as server:
+    with running_server(
+        api_keys=KEY, allowed_origins=site, max_message_bytes=10_000, max_sessions=2, shed_load=False
+    ) as server:
         yield server
 
 

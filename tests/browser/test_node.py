@@ -37,7 +37,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def loudness(tmp_path_factory):
-    with running_server(env=as_plugins(tmp_path_factory.mktemp("toys"), Loudness)) as server:
+    with running_server(env=as_plugins(tmp_path_factory.mktemp("toys"), Loudness), shed_load=False) as server:
         yield server
 
 
