@@ -52,13 +52,13 @@ ISOLATE = Recipe(
     chunks=8,
     frames=400,
     keeps_others=False,
-    other_voice=0.65,
+    other_voice=0.72,
     change_of_caller=0.25,
     unbroken_speech=0.2,
     near_in_a_room=0.5,
     far_in_a_room=0.2,
     left_noise_weight=0.3,
-    lost_speech_weight=0.15,
-    speech_weight=0.15,
+    lost_speech_weight=0.25,
+    speech_weight=0.25,
 )
 RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}
