@@ -118,12 +118,8 @@ def _candidates(spec: OutputFormat, wanted: Encoding) -> Iterator[Encoding]:
         encoding = replace(wanted, codec=codec)
         usual = _LAYOUTS[wanted.channels - 1] if wanted.channels <= len(_LAYOUTS) and codec not in PCM_CODECS else None
         # Players take AAC's and Opus's one pair of surround channels for either, and many know no other arrangement.
-        labelled = wanted.layout and (
-            wanted.layout.removesuffix("(side)") if codec in ("aac", "opus") else wanted.layout
-        )
-        for bit_rate in dict.fromkeys(
-            (_fitting_bit_rate(encoding), _fitting_bit_rate(replace(encoding, bit_rate=None)))
-        ):
+        labelled = (wanted.layout or "").removesuffix("(side)" if codec in ("aac", "opus") else "")
+        for bit_rate in dict.fromkeys(map(_fitting_bit_rate, (encoding, replace(encoding, bit_rate=None)))):
             for layout in dict.fromkeys((labelled or usual, usual)):
                 yield replace(encoding, bit_rate=bit_rate, layout=layout)
 
@@ -147,7 +143,7 @@ def _fitting_bit_rate(encoding: Encoding) -> int | None:
         is_average = encoding.codec == "mp3" and encoding.bit_rate and steps[0] < bit_rate < steps[-1]
         return bit_rate if is_average and abs(nearest - bit_rate) > 0.01 * nearest else nearest
     most = {"aac": 6 * rate, "opus": 256_000}.get(encoding.codec)
-    return (bit_rate and most and min(bit_rate, most * channels)) or bit_rate
+    return min(bit_rate, most * channels) if bit_rate and most else bit_rate
 
 
 def _lead(spec: OutputFormat, encoding: Encoding, in_time: bool) -> int:

@@ -4,13 +4,11 @@ import heapq
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-import av
 import numpy as np
 from av.container import OutputContainer
 from av.stream import Disposition, Stream
@@ -19,23 +17,19 @@ from hopline_dsp.arrays import Floats
 from hopline_dsp.audio_files import loudness
 from hopline_dsp.audio_files.containers import identify
 from hopline_dsp.audio_files.contents import Contents, Summary, report_missing, summarise
-from hopline_dsp.audio_files.demuxer import Demuxer, Packet, codec_name, is_decodable, seconds
-from hopline_dsp.audio_files.encoding import BY_LIBSNDFILE, Encoding, SoundEncoder, choose_encoding
+from hopline_dsp.audio_files.demuxer import Demuxer, Packet, codec_name, is_decodable
+from hopline_dsp.audio_files.encoding import BY_LIBSNDFILE, Encoding, SoundEncoder
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.file_warnings import Warnings
-from hopline_dsp.audio_files.formats import PCM_CODECS, OutputFormat, check_track
+from hopline_dsp.audio_files.formats import OutputFormat, check_track
 from hopline_dsp.audio_files.muxer import Wrapping, muxing
+from hopline_dsp.audio_files.original import Original
 from hopline_dsp.audio_files.processing import BlockStream, FileOptions, Limits, run_blocks
-from hopline_dsp.audio_files.reading import BLOCK_FRAMES, AudioReader, Decoder, open_decoder
+from hopline_dsp.audio_files.reading import BLOCK_FRAMES, AudioReader, open_decoder
 from hopline_dsp.audio_files.writing import writing_sound
 from hopline_dsp.errors import DamagedFileError, ParameterError, UnsupportedFileError
 
 _MAX_TRACKS = 32
-_WRITTEN_AGAIN = (
-    *("flac", "alac", "wavpack", "mp2", "mp3", "aac", "vorbis", "opus", "ac3", "eac3", "wmav1", "wmav2", "nellymoser"),
-    *("gsm", "gsm_ms", "adpcm_g722", "adpcm_g726", "adpcm_ima_wav", "adpcm_ima_qt", "adpcm_ms", "adpcm_swf"),
-)
-_PACKETS_FOR_BIT_RATE = 100_000
 
 
 @dataclass
@@ -121,11 +115,13 @@ class Rewrite:
         reader = AudioReader(decoder, self.limits.max_seconds)
         stream = open_stream(reader.sample_rate, reader.channels)
         if stream.plan.carries_codes:
-            raise ParameterError("this turns audio into audio, and the pipeline takes or gives a codec's codes")
+            raise ParameterError("a recording needs audio into audio; for a codec's codes use compress or stream")
         streams = demuxer.file.streams.audio if demuxer else ()
         original = streams[(number or 1) - 1] if streams else None
         has_picture = bool(demuxer and demuxer.pictures) and self.spec.holds_video
-        encoding = self._choose_encoding(decoder, original, stream.plan.output_sample_rate, has_picture, warnings)
+        was = Original(self.view, self.container, self.own_format, original, decoder)
+        bit_rate = None if self.options.bitrate is None else round(1000 * self.options.bitrate)
+        encoding = was.encoding_in(self.spec, stream.plan.output_sample_rate, bit_rate, has_picture, warnings)
 
         self._total_seconds += (reader.frames or 0) / reader.sample_rate
         self._least_bytes += encoding.bytes_per_second * decoder.min_frames / reader.sample_rate
@@ -138,66 +134,6 @@ class Rewrite:
     def _report(self, number: int | None = None, seconds: float = 0) -> None:
         self._done_seconds[number] = max(seconds, self._done_seconds.get(number, 0))
         self.on_progress(sum(self._done_seconds.values()), self._total_seconds or None)
-
-    def _choose_encoding(
-        self, decoder: Decoder, original: av.AudioStream | None, rate: int, has_picture: bool, warnings: Warnings
-    ) -> Encoding:
-        spec, asked = self.spec, self.options.bitrate and round(1000 * self.options.bitrate)
-        layout = decoder.layout or (original.layout.name if original and original.codec_context else None)
-        if (
-            layout is None
-            or ("channels" in layout.partition("(")[0] and "(" not in layout)
-            or av.AudioLayout(layout).nb_channels != decoder.channels
-        ):
-            layout = None
-        wanted = Encoding(rate, decoder.channels, decoder.sample_format or "s16", layout, bit_rate=asked or None)
-        codec = codec_name(original).removesuffix("_latm") if original else ""
-        is_same = self.own_format == spec.name or (self.own_format, spec.name) == ("opus", "ogg")
-        is_related = self.container == spec.container and spec.holds_tracks and codec not in PCM_CODECS
-        can_write = codec in _WRITTEN_AGAIN or PCM_CODECS.get(codec) == wanted.sample_format
-        if original and can_write and (is_same or is_related or spec.muxer == "matroska" or codec == spec.codec):
-            kept = replace(wanted, codec=codec)
-            if kept.takes_bit_rate:
-                wanted = replace(kept, bit_rate=asked or self._bit_rate(original))
-            elif not asked or not replace(wanted, codec=spec.codec).takes_bit_rate:
-                wanted = kept
-
-        encoding = choose_encoding(spec, wanted, in_time=has_picture or is_same)
-        if (
-            is_same
-            and original
-            and encoding.codec != codec
-            and not asked
-            and decoder.sample_format not in _pcm_of(encoding)
-        ):
-            warnings.add("converted", f"this {codec} audio cannot be written again, so the result is {encoding.codec}")
-        if asked and not encoding.takes_bit_rate:
-            warnings.add("converted", f"the bitrate is not used, as {encoding.codec} takes none")
-        elif asked and abs((encoding.bit_rate or 0) - asked) > 0.02 * asked:
-            instead = f"{encoding.bit_rate / 1000:g} kbit/s" if encoding.bit_rate else "its usual one"
-            warnings.add("converted", f"{encoding.codec} has no such bitrate for this audio, so it uses {instead}")
-        if decoder.channels > 2 and layout and not _keeps_labels(spec, encoding, layout):
-            warnings.add(
-                "left_out", f"left out, as {encoding.codec} in {spec.name} cannot hold it: the layout {layout}"
-            )
-        return encoding
-
-    def _bit_rate(self, original: av.AudioStream) -> int | None:
-        codec, stated = codec_name(original), original.codec_context.bit_rate
-        if stated and codec not in ("mp3", "aac", "opus"):
-            return stated
-        # Their headers may state a guess from the first frame, or nothing.
-        size = ticks = 0
-        with closing(Demuxer(self.view, self.container)) as demuxer:
-            demuxer.skip_all_but([demuxer.file.streams[original.index]])
-            for packet in islice(demuxer.packets(), _PACKETS_FOR_BIT_RATE):
-                if packet.stream_index == original.index and packet.duration:
-                    size, ticks = size + packet.size, ticks + packet.duration
-        if not ticks:
-            return stated
-        # FFmpeg encodes only plain AAC, which needs twice the bits of the high-efficiency kinds.
-        factor = 2 if (original.profile or "").startswith("HE-") else 1
-        return max(round(factor * 8 * size / seconds(original, ticks)), 8000 * original.channels)
 
     def _normalised(
         self, blocks: Iterator[Floats], encoding: Encoding, lufs: float, warnings: Warnings
@@ -281,18 +217,6 @@ class Rewrite:
         if self.limits.max_result_bytes is not None:
             view.limit(self.limits.max_result_bytes, self.limits.too_large(what))
         return view
-
-
-def _pcm_of(encoding: Encoding) -> list[str]:
-    return [PCM_CODECS[encoding.codec]] if encoding.codec in PCM_CODECS else []
-
-
-def _keeps_labels(spec: OutputFormat, encoding: Encoding, layout: str) -> bool:
-    if encoding.codec in PCM_CODECS:
-        return spec.muxer not in ("au", "matroska")
-    usual = choose_encoding(spec, replace(encoding, layout=None)).layout
-    kept = usual if encoding.codec in ("vorbis", "alac") else encoding.layout
-    return (kept or "").removesuffix("(side)") == layout.removesuffix("(side)")
 
 
 def _encoded(encoder: SoundEncoder, blocks: Iterator[Floats]) -> Iterator["Packet[Any]"]:
