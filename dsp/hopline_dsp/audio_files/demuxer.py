@@ -86,10 +86,11 @@ class Demuxer:
         """The packets of all streams. Where the clock starts again, as in joined files, their times carry on."""
         clocked = {stream.index for stream in (*self.pictures, *self.file.streams.audio)}
         start, shifts, restarts, latest = self.start_seconds, [0.0], Counter[int](), dict[int, float]()
+        ticks = [seconds(stream, 1) for stream in self.file.streams]
         for packet in self._read():
-            stream, stamp = packet.stream, packet.pts if packet.dts is None else packet.dts
+            index, stamp = packet.stream_index, packet.pts if packet.dts is None else packet.dts
             if stamp is not None:
-                index, time = stream.index, seconds(stream, stamp)
+                time = stamp * ticks[index]
                 if index in clocked and self._is_restart(latest.get(index, time), time, start):
                     restarts[index] += 1
                     if restarts[index] == len(shifts):
@@ -97,7 +98,7 @@ class Demuxer:
                 latest[index] = time
                 if shift := shifts[restarts[index] if index in clocked else -1]:
                     delay(packet, shift)
-                self.end_seconds = max(self.end_seconds, time + shift + seconds(stream, packet.duration or 0))
+                self.end_seconds = max(self.end_seconds, time + shift + (packet.duration or 0) * ticks[index])
             yield packet
 
     def _is_restart(self, before: float, now: float, start: float) -> bool:

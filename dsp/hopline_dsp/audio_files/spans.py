@@ -124,7 +124,7 @@ class ContainedTrack:
     def __init__(self, demuxer: Demuxer, number: int | None) -> None:
         self._demuxer, self._container = demuxer, demuxer.container
         self._stream = stream = choose_stream(demuxer, number)
-        self._name = codec_name(stream)
+        self._name, self._tick = codec_name(stream), seconds(stream, 1) or 1e-3
         self.codec, self.tracks = stream.codec_context, len(demuxer.file.streams.audio)
         if self._name in _CHECKED_CODECS:
             self.codec.options = dict(_CHECKSUMS)
@@ -145,7 +145,7 @@ class ContainedTrack:
             return
         origin = self._origin()
         self.origin = (first.time or 0.0) if origin is None else origin
-        tick = seconds(self._stream, 1) or 1e-3
+        tick = self._tick
         # Most containers count milliseconds, or once held what did. WMA's timestamps are those of larger packets.
         tolerance = {"FLAC": tick / 2, "WMA": 0.1}.get(self._container, max(0.0015, tick * 1.5))
         yield from place(chain([first], spans), origin, tick, tolerance, trim=bool(self._demuxer.pictures))
@@ -172,7 +172,7 @@ class ContainedTrack:
             if packet is not None and spoilt is not None:
                 yield spoilt
                 spoilt = None
-            time = None if packet is None or packet.pts is None else seconds(self._stream, packet.pts)
+            time = None if packet is None or packet.pts is None else packet.pts * self._tick
             if packet is not None and self._is_pause(packet):
                 yield Span(_AMR_FRAME_SECONDS, time)
                 continue
@@ -180,13 +180,13 @@ class ContainedTrack:
             if packet is not None:
                 is_short = packet.is_corrupt
                 if (frames is None or (not frames and self._name == "alac")) and not packet.is_discard:
-                    stated = seconds(self._stream, packet.duration or 0)
+                    stated = (packet.duration or 0) * self._tick
                     length = stated if stated and abs(stated - frame_seconds) > 0.001 else frame_seconds
                     spoilt = Span(length, time, is_damage=True, after_loss=after_loss)
             for index, frame in enumerate(frames or ()):
                 frame_seconds = frame.samples / frame.rate
                 total += frame_seconds
-                time = None if frame.pts is None or index else seconds(self._stream, frame.pts)
+                time = None if frame.pts is None or index else frame.pts * self._tick
                 yield Span(frame_seconds, time, frame, after_loss=after_loss or spoilt is not None)
         yield from self._ending(spoilt, is_short, total)
 
