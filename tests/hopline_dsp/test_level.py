@@ -98,6 +98,18 @@ def test_a_bang_neither_clips_nor_ducks_the_next_turn(at_s):
     assert turn_db(level(banged), clean, 1) == pytest.approx(turn_db(level(noisy), clean, 1), abs=1)
 
 
+@pytest.mark.parametrize("at_s", [0.1, 5.1])
+def test_loud_key_tones_do_not_duck_the_caller(at_s):
+    phase = 2 * np.pi * np.arange(1600) / RATE
+    keys = [
+        0.2 * (np.sin(low * phase) + np.sin(high * phase)) for low in (697, 770, 941) for high in (1209, 1336, 1477)
+    ]
+    dialling, start = np.pad(keys, ((0, 0), (0, 1433))).ravel(), int(at_s * RATE)
+    clean, noisy = call(-50, -50)
+    noisy[start : start + len(dialling)] += dialling
+    assert turn_db(level(noisy), clean, 1) == pytest.approx(-23, abs=2)
+
+
 def test_a_sudden_shout_does_not_clip_and_is_soon_followed():
     clean, noisy = call(-50, -14, -14)
     output = level(noisy)

@@ -23,6 +23,9 @@ NOT_SILENT = (-100.0, -90.0)
 # Pitch is sought from 70 to 400 Hz, in 30 ms of the signal averaged into cells at 4 kHz.
 CELLS_PER_HOP, PITCH_WINDOW, SHORTEST_LAG, LONGEST_LAG = 40, 120, 10, 57
 PERIODIC = (0.45, 0.65)
+# Key tones and beeps have a pitch too, but next to none of their power lies below 600 Hz.
+LOW_SHARE = (-21.0, -16.0)
+_LOW_PASS = np.convolve(np.ones(4), np.ones(5)) / 20  # over cells; 24 dB down from the lowest key tone on
 
 # A voice has pitch and stands above the floor. A consonant has no pitch, and must stand higher.
 AUDIBLE = (-68.0, -60.0)
@@ -106,6 +109,8 @@ class Leveller(Stage):
         level, above = 10 * np.log10(power), 10 * np.log10(state["power"]) - state["floor"]
         state["floor"] += _ramp(level, NOT_SILENT) * np.minimum(FLOOR_FALL * above, FLOOR_RISE * above)
         voice = _ramp(self._periodicity(samples, state), PERIODIC) * _ramp(above, VOICE_ABOVE_FLOOR)
+        low = sliding_window_view(state["cells"], len(_LOW_PASS), axis=1)[:, -CELLS_PER_HOP:] @ _LOW_PASS
+        voice *= _ramp(10 * np.log10(low.var(axis=1) + 1e-12) - level, LOW_SHARE)
         audible = _ramp(level, AUDIBLE)
         return level, audible * voice, audible * np.maximum(voice, _ramp(above, CONSONANT_ABOVE_FLOOR))
 

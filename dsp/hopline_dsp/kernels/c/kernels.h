@@ -82,8 +82,8 @@ typedef struct {
     X(REASSURING_HOPS) X(FORGIVING_HOPS) X(WIPE) X(HOLD_HOPS) X(FADE_HOPS) X(GAIN_FALL) X(GAIN_RISE) X(KNEE)      \
     X(CEILING) X(RELEASE_HOPS)
 #define LEVEL_RAMPS(X)                                                                                            \
-    X(NOT_SILENT) X(PERIODIC) X(AUDIBLE) X(VOICE_ABOVE_FLOOR) X(CONSONANT_ABOVE_FLOOR) X(NEAR_ENVELOPE)           \
-    X(LEARNED) X(FAR_LOUDER) X(FAR_FAINTER) X(WORTH_FOLLOWING) X(FULL_DOUBT) X(BOOSTED)
+    X(NOT_SILENT) X(PERIODIC) X(LOW_SHARE) X(AUDIBLE) X(VOICE_ABOVE_FLOOR) X(CONSONANT_ABOVE_FLOOR)               \
+    X(NEAR_ENVELOPE) X(LEARNED) X(FAR_LOUDER) X(FAR_FAINTER) X(WORTH_FOLLOWING) X(FULL_DOUBT) X(BOOSTED)
 #define LEVEL_STATE(X)                                                                                            \
     X(peak) X(power) X(memory) X(trust) X(doubt) X(presence) X(gain_db) X(gain_from) X(gain_to) X(floor)          \
     X(talker) X(envelope)

@@ -46,6 +46,16 @@ static double periodicity(const Leveller *l, const float *samples, float *cells)
     return best;
 }
 
+// The power of the last hop's cells below about 600 Hz.
+static double low_power(const Leveller *l, const float *cells) {
+    static const float taps[] = {0.05f, 0.1f, 0.15f, 0.2f, 0.2f, 0.15f, 0.1f, 0.05f};
+    const float *first = cells + l->cells - l->cells_per_hop - 7;
+    float low[MOST_CELLS] = {0};
+    for (int tap = 0; tap < 8; tap++)
+        for (int i = 0; i < l->cells_per_hop; i++) low[i] += taps[tap] * first[i + tap];
+    return variance(low, l->cells_per_hop) + 1e-12;
+}
+
 static void follow_talker(const Leveller *l, LevelState *s, double level, double voice) {
     s->envelope = MAX(s->envelope - l->ENVELOPE_FALL, level);
     double syllable = voice * ramp(level - s->envelope, l->NEAR_ENVELOPE), louder = level - s->talker;
@@ -79,6 +89,7 @@ static void finish_hop(const Leveller *l, LevelState *s, LevelRow *row) {
     s->floor += ramp(level, l->NOT_SILENT) * MIN(l->FLOOR_FALL * above, l->FLOOR_RISE * above);
     double periodic = ramp(periodicity(l, row->samples, row->samples + l->hop), l->PERIODIC);
     double voice = periodic * ramp(above, l->VOICE_ABOVE_FLOOR), audible = ramp(level, l->AUDIBLE);
+    voice *= ramp(10 * log10(low_power(l, row->samples + l->hop)) - level, l->LOW_SHARE);
     follow_talker(l, s, level, audible * voice);
     set_gain(l, s, row, level, audible * MAX(voice, ramp(above, l->CONSONANT_ABOVE_FLOOR)));
 }
