@@ -6,7 +6,7 @@ BUILD_FILES := pyproject.toml hatch_build.py $(wildcard dsp/hopline_dsp/kernels/
 # The reference vectors and recordings, if they lie beside the checkout.
 export HOPLINE_TEST_DATA ?= $(patsubst %/eval,%,$(realpath ../shared/eval))
 
-.PHONY: demo serve test lint test-parity test-browser test-agents test-telephony test-deploy bench train
+.PHONY: demo serve test lint test-kernels test-parity test-browser test-agents test-telephony test-deploy bench train
 
 demo: $(VENV)/has-hopline
 	@$(BIN)/python app/demo.py
@@ -21,6 +21,10 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Under sanitisers and qemu, which needs gcc-aarch64-linux-gnu, mmdebstrap and qemu-user.
+test-kernels: $(VENV)/has-dev
+	$(BIN)/python -m pytest tests/kernels
 
 # Against PyTorch, transformers and Meta's encodec. That package asks for torchaudio, which the comparison never uses.
 test-parity: $(VENV)/has-test-parity

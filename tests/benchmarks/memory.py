@@ -20,7 +20,7 @@ def main():
     parser.add_argument("--streams", type=int, default=40)
     args = parser.parse_args()
 
-    with running_server() as server:
+    with running_server(shed_load=False) as server:
         process = psutil.Process(server.process.pid)
 
         def megabytes():
