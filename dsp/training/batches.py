@@ -22,6 +22,7 @@ class Batch(NamedTuple):
     level: Tensor  # [rows, frames], as in `Scenes`
     speech: Tensor
     key_tone: Tensor
+    clues: Tensor
 
 
 class Transform:

@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from training.banks import Sounds
 from training.batches import Batches
+from training.hints import Hints
 from training.loss import Loss
 from training.model import Denoiser
 from training.optimiser import make_optimisers
@@ -18,17 +19,20 @@ class Learner:
     def __init__(self, sounds: Sounds, recipe: Recipe) -> None:
         self.model, self.loss, self.batches = Denoiser(), Loss(recipe), Batches(sounds, recipe)
         self.lr, self.total_loss = torch.zeros(()), torch.zeros(())
-        self.optimisers = make_optimisers(self.model, self.lr)
+        self.hints, self.hint_weight = Hints(), recipe.hint_weight
+        self.trained = torch.nn.ModuleList([self.model, self.hints])
+        self.optimisers = make_optimisers(self.trained, self.lr)
         self.memory = self.model.start(self.batches.rows)
 
     def step(self) -> None:
         """It changes every tensor in place and reads none back, so that `replayed` can record it."""
         batch, goes_on = self.batches.next()
         memory = {name: part * goes_on.view(-1, *[1] * (part.ndim - 1)) for name, part in self.memory.items()}
-        loss = self.loss(self.model(batch.noisy, memory), batch)
-        self.model.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        output = self.model(batch.noisy, memory)
+        loss = self.loss(output, batch)
+        self.trained.zero_grad()
+        (loss + self.hint_weight * self.hints(output, batch)).backward()
+        torch.nn.utils.clip_grad_norm_(self.trained.parameters(), 1.0)
         for optimiser in self.optimisers:
             optimiser.step()
         self.total_loss += loss.detach()
@@ -41,14 +45,15 @@ class Learner:
 
     def save_checkpoint(self, path: Path, step: int) -> None:
         unfinished = path.with_suffix(".partial")
-        torch.save({"step": step, "states": [part.state_dict() for part in (self.model, *self.optimisers)]}, unfinished)
+        states = [part.state_dict() for part in (self.trained, *self.optimisers)]
+        torch.save({"step": step, "states": states}, unfinished)
         unfinished.replace(path)
 
     def load_checkpoint(self, path: Path) -> int:
         """Returns the last step that was taken. The checkpoint may come from another kind of device."""
         saved = torch.load(path, map_location=self.lr.device, weights_only=True)
-        model, *optimisers = saved["states"]
-        self.model.load_state_dict(model)
+        trained, *optimisers = saved["states"]
+        self.trained.load_state_dict(trained)
         for optimiser, state in zip(self.optimisers, optimisers, strict=True):
             optimiser.load_state_dict(state | {"param_groups": optimiser.state_dict()["param_groups"]})
             optimiser.param_groups[0]["lr"] = self.lr

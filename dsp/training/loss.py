@@ -8,6 +8,7 @@ from training.batches import Batch, Transform
 from training.corpus import RATE
 from training.model import Output
 from training.recipes import Recipe
+from training.scenes import Clues
 
 # Judged on a longer window than the network's own, which resolves harmonics and exposes inconsistent frames.
 _SIZE = 512
@@ -43,6 +44,7 @@ class Loss:
             self._compressed_distance(our_power, ideal_power, cosine)
             + _ERROR_DB_WEIGHT * error_db.mean()
             + self.recipe.lost_speech_weight * lost.mean() / self.window.norm()
+            + self.recipe.left_voice_weight * _left_voice(output, batch)
             + _ENVELOPE_WEIGHT * self._envelope_distance(our_power, ideal_power)
             + _verdict_error(output, batch, self.recipe.speech_weight)
         )
@@ -76,6 +78,13 @@ class Loss:
             (ours.square().sum(3) + 1e-4) * (ideal.square().sum(3) + 1e-4)
         )
         return ((1 - alike).mean(dim=2) * speaking).mean()
+
+
+def _left_voice(output: Output, batch: Batch) -> Tensor:
+    """A faint voice opens an agent's detector as a loud one does, so this goes by the gain and not by what is left."""
+    ours, noisy = (torch.view_as_real(each).square().sum(dim=(2, 3)) for each in (output.spectrum, batch.noisy))
+    unwanted = Clues(*batch.clues.unbind(dim=-1)).stranger * (1 - batch.speech)
+    return (((ours / (noisy + 1e-20)).clamp(max=4) + 1e-4) ** 0.25 * unwanted).mean()
 
 
 def _verdict_error(output: Output, batch: Batch, speech_weight: float) -> Tensor:

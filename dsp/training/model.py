@@ -23,6 +23,9 @@ class Output(NamedTuple):
     speech: Tensor
     key_tone: Tensor
     noticed_speech: Tensor  # the lower layer's opinion, by which the memory of the caller learns
+    # For `training.hints`, [rows, frames, HIDDEN]:
+    lower: Tensor
+    trunk: Tensor
 
 
 class Denoiser(nn.Module):
@@ -80,7 +83,7 @@ class Denoiser(nn.Module):
             low = low + torch.complex(real, imaginary) * neighbour
         gain = torch.cat([torch.sigmoid(low_logit + correction), torch.sigmoid(high_logit) @ self.bands_to_bins], -1)
         cleaned = torch.cat([low, spectrum[..., LOW_BINS:]], dim=-1) * gain
-        return Output(cleaned, *self.verdicts(trunk).unbind(dim=-1), noticed[..., 0])
+        return Output(cleaned, *self.verdicts(trunk).unbind(dim=-1), noticed[..., 0], lower, trunk)
 
     def _recur(self, layer: int, x: Tensor, memory: Memory) -> Tensor:
         names = (f"hidden{layer}", f"cell{layer}")

@@ -22,6 +22,8 @@ class Recipe:
     left_noise_weight: float  # extra loss on output that is louder than the speech
     lost_speech_weight: float  # extra loss on frames that are turned down as a whole
     speech_weight: float  # of the loss on the chance of speech, which is what teaches who the caller is
+    hint_weight: float
+    left_voice_weight: float  # extra loss on frames of the other voice alone that are not turned down
 
     @property
     def dry_share(self) -> float:
@@ -44,21 +46,25 @@ DENOISE = Recipe(
     left_noise_weight=0.6,
     lost_speech_weight=0.05,
     speech_weight=0.03,
+    hint_weight=0,
+    left_voice_weight=0,
 )
 ISOLATE = Recipe(
     Isolate,
     steps=20000,
-    scenes=16,
-    chunks=8,
+    scenes=20,
+    chunks=6,
     frames=400,
     keeps_others=False,
     other_voice=0.72,
-    change_of_caller=0.25,
+    change_of_caller=0.2,
     unbroken_speech=0.2,
     near_in_a_room=0.5,
     far_in_a_room=0.2,
     left_noise_weight=0.3,
-    lost_speech_weight=0.25,
+    lost_speech_weight=0.15,
     speech_weight=0.25,
+    hint_weight=0.2,
+    left_voice_weight=0.25,
 )
 RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}

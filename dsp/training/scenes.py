@@ -32,6 +32,19 @@ class Scenes(NamedTuple):
     level: Tensor  # the RMS that the kept talker has, or last had
     speech: Tensor
     key_tone: Tensor
+    clues: Tensor  # [rows, frames, `Clues`]
+
+
+class Clues(NamedTuple):
+    """What `training.hints` asks of each frame."""
+
+    voice: Tensor  # someone speaks
+    stranger: Tensor  # the other voice can be heard
+    met_stranger: Tensor  # it has been
+    first_caller: Tensor  # the first caller has spoken, and is still the caller
+    # Of the loudest voice, in tens of dB:
+    directness: Tensor
+    level: Tensor  # against the first caller's
 
 
 class SceneMaker:
@@ -57,8 +70,7 @@ class SceneMaker:
         channel, rate = self._channel()
         caller, other = self._callers(script, channel), self._other(script, channel)
         kept = caller + other * self._per_sample(script.other_kept)
-        speech = self._frame_rms(kept) > script.kept_level * 10 ** (-_SPEECH_RANGE_DB / 20)
-        speech = functional.max_pool1d(functional.pad(speech.float(), (_SPEECH_HOLD, 0)), _SPEECH_HOLD + 1, 1)
+        speech = _held(self._frame_rms(kept) > script.kept_level * 10 ** (-_SPEECH_RANGE_DB / 20))
 
         snr_db = self._snr_db(script)
         noise = self._noise(channel) * from_db(script.softest_db - snr_db)
@@ -75,9 +87,9 @@ class SceneMaker:
         muted = self._mutings()
         sounding, open_line = ~muted, self._per_sample(1 - muted.float()) == 1
         key_tone = (self._frame_rms(tones) > 0.3) & sounding
-        return Scenes(
-            noisy * open_line, kept * open_line, rate, script.kept_level * gain, speech * sounding, key_tone.float()
-        )
+        clues = _clues(script, self._frame_rms(caller) * sounding, self._frame_rms(other) * sounding)
+        tracks = (script.kept_level * gain, speech * sounding, key_tone.float(), torch.stack(clues, dim=-1))
+        return Scenes(noisy * open_line, kept * open_line, rate, *tracks)
 
     def _callers(self, script: Script, channel: Tensor) -> Tensor:
         dice = self.dice
@@ -197,6 +209,25 @@ class SceneMaker:
         return (
             torch.linalg.vector_norm(torch.view_as_real(spectrum), dim=(1, 2))[:, None] * 2**0.5 / self.samples + 1e-9
         )
+
+
+def _clues(script: Script, caller_rms: Tensor, other_rms: Tensor) -> Clues:
+    other_speaks = other_rms > from_db(script.other.level_db - 15)
+    stranger = _held(other_speaks & (other_rms > caller_rms / 3))
+    is_other = other_rms > caller_rms
+    directness_db = torch.where(script.changed, script.later.directness_db, script.first.directness_db)
+    return Clues(
+        voice=torch.where(is_other, other_speaks, caller_rms > script.kept_level / 6).float(),
+        stranger=stranger,
+        met_stranger=(stranger.cumsum(dim=1) > FRAME_RATE / 3).float(),
+        first_caller=((script.time > script.starts[:, :1]) & ~script.changed).float(),
+        directness=(torch.where(is_other, script.other.directness_db, directness_db).clamp(max=22) - 10) / 10,
+        level=torch.where(is_other, script.other.level_db / 10, 2 * script.kept_level.log10()),
+    )
+
+
+def _held(frames: Tensor) -> Tensor:
+    return functional.max_pool1d(functional.pad(frames.float(), (_SPEECH_HOLD, 0)), _SPEECH_HOLD + 1, 1)
 
 
 def _high_pass(hz: Tensor, corner: Tensor) -> Tensor:

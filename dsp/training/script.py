@@ -42,7 +42,7 @@ class Script:
         self._plan_turns(dice.chance(recipe.unbroken_speech))
 
         changes = dice.chance(recipe.change_of_caller)
-        changed = self.time >= torch.where(changes, self._moment_of_change(), _NEVER)
+        changed = self.changed = self.time >= torch.where(changes, self._moment_of_change(), _NEVER)
         self.moves = dice.chance(0.5)  # otherwise the telephone is handed to someone else
         later_db = changes * torch.where(self.moves, dice.uniform(-20, -6), dice.uniform(-18, 8))
         elsewhere = torch.where(self.moves, directness.minimum(dice.uniform(-5, 12)), self._directness(recipe, far))

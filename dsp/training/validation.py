@@ -35,7 +35,7 @@ class Validation:
     def measure(self, pipeline: Pipeline, **params: float) -> dict[str, float]:
         """Means over the scenes. `lost` is the share of seconds of speech that come out more than 3 dB down."""
         each = []
-        for noisy, kept, _, _, speech, _ in self.scenes:
+        for noisy, kept, _, _, speech, *_ in self.scenes:
             if speech.mean() < 0.15:
                 continue
             output = pipeline.process(noisy, RATE, keep_key_tones=False, **params)
