@@ -55,7 +55,7 @@ def run(page, language, marker, folder, server):
         ("README.md", "sh", "ffmpeg", "clean.raw"),
         ("recipes.md", "sh", "ffmpeg", "clean.mp3"),
         ("recipes.md", "sh", "rec -q", "clean.wav"),
-        ("recipes.md", "python", "mulaw", "clean.raw"),
+        ("recipes.md", "python", "output_encoding", "clean.raw"),
         ("protocol.md", "sh", "curl", "clean.flac"),
         ("command.md", "sh", "hopline pipelines", "clean.wav"),
         ("command.md", "sh", "recordings/", "cleaned/a.flac"),

@@ -21,7 +21,7 @@ RATE = 16000
 
 
 class _Stream(Caller):
-    """A message's turnaround runs from sending it until the output reaches into it."""
+    """A message's turnaround runs from sending it until the first output of its audio arrives."""
 
     def __init__(self, url: str, headers: dict[str, str], message_bytes: int) -> None:
         super().__init__(url, headers)
