@@ -33,12 +33,15 @@ def _limit(default: float) -> float:
 
 
 class SuppressorParams(Params):
-    attenuation_limit_db: float = _limit(24)
+    attenuation_limit_db: float = _limit(20)
     link_channels: bool = Field(False, title="Link channels", description="One gain for all, to keep a stereo image")
 
 
+class ClassicParams(SuppressorParams):
+    attenuation_limit_db: float = _limit(24)
+
+
 class DenoiseParams(SuppressorParams):
-    attenuation_limit_db: float = _limit(20)
     keep_key_tones: bool = Field(
         True, title="Keep key tones", description="Let a telephone's DTMF tones through", json_schema_extra=LIVE
     )
@@ -78,7 +81,7 @@ class SpectralPipeline(Pipeline):
 class DenoiseClassic(SpectralPipeline):
     name = "denoise-classic"
     description = "Removes steady noise from speech with a statistical suppressor."
-    params_type = SuppressorParams
+    params_type = ClassicParams
 
     def suppressor(self, bins: int, channels: int) -> Stage:
         return ClassicSuppressor(bins)
