@@ -79,6 +79,7 @@ def main():
             ("beside an upload", (upload, server, path), 1),
             ("from 2 s after a 1 s stall", (stall, server), 5),
         ):
+            server.wait_until_empty()  # a flood is still being read after its sender has left
             disturbance = multiprocessing.get_context("fork").Process(target=politely, args=task)
             disturbance.start()
             print(f"{label:28}{run_trial(url, streams, 10, settling_s=settling_s)}", flush=True)
