@@ -59,8 +59,8 @@ def extract(spectrum: Spectrum, state: dict[str, Any]) -> Features:
     rows, _, frames, _ = spectrum.shape
     power = _channel_mean(np.square(np.abs(spectrum))).reshape(-1, BINS)
     frame_power = (power @ BINS_TO_POWER).reshape(rows, frames, 1)
-    # Digital silence all but drops out of the means, so speech after it is met like the start of a stream.
-    # Its weight is not zero because sums that decay into denormal numbers are slow.
+    # Digital silence, however long, leaves the means as they were, so the first word after it is known for speech.
+    # Its weight is not zero, so that a stream that opens with it has means at all.
     sounding = np.where(frame_power > SILENCE, np.float32(1), np.float32(1e-8))
     floor = frame_power * DYNAMIC_RANGE + np.float32(SILENCE / 100)  # a frame's detail is ignored under this
     frame_power += floor
@@ -85,11 +85,11 @@ def extract(spectrum: Spectrum, state: dict[str, Any]) -> Features:
 
 
 def _running_means(values: list[Floats], weight: Floats, memory: np.float32, before: Floats) -> tuple[Floats, Floats]:
-    """Weighted means of `values` [rows, frames, any] that fade by `memory` a frame, and the sums to go on from."""
+    """Means of `values` [rows, frames, any], which fade by `memory` in a frame of full weight, and their sums."""
     sums = np.concatenate([*values, np.ones_like(weight)], axis=-1)
     sums *= weight
-    for frame in sums.swapaxes(0, 1):
-        frame += memory * before
+    for frame, kept in zip(sums.swapaxes(0, 1), (1 - (1 - memory) * weight).swapaxes(0, 1), strict=True):
+        frame += kept * before
         before = frame
     return sums[..., :-1] / sums[..., -1:], before
 

@@ -57,11 +57,12 @@ static void describe(const Denoiser *d, Chunk *c, int frame, float *bands, float
 
     float sounding = power > d->SILENCE ? 1 : 1e-8f, floor = power * d->DYNAMIC_RANGE + d->SILENCE / 100;
     power += floor;
-    float memory = d->MEMORY, scale = sounding * d->LOG_SCALE;
+    float memory = 1 - (1 - d->MEMORY) * sounding, long_memory = 1 - (1 - d->LONG_MEMORY) * sounding;
+    float scale = sounding * d->LOG_SCALE;
     sums[BANDS] = memory * sums[BANDS] + sounding * power;
     sums[BANDS + 1] = memory * sums[BANDS + 1] + sounding;
-    long_sums[0] = d->LONG_MEMORY * long_sums[0] + sounding * sqrtf(sqrtf(power));
-    long_sums[1] = d->LONG_MEMORY * long_sums[1] + sounding;
+    long_sums[0] = long_memory * long_sums[0] + sounding * sqrtf(sqrtf(power));
+    long_sums[1] = long_memory * long_sums[1] + sounding;
 
     float to_mean = 1 / sums[BANDS + 1], level = logf(power), running_level = logf(sums[BANDS] * to_mean);
     float long_level = 4 * logf(long_sums[0] / long_sums[1]);
