@@ -57,6 +57,6 @@ def fading_sums(values: Tensor, log_kept: Tensor, before: Tensor) -> Tensor:
 
 def _running_means(values: list[Tensor], weight: Tensor, kept: float, memory: Memory, name: str) -> Tensor:
     weighted = torch.cat([*values, torch.ones_like(weight)], dim=-1) * weight
-    sums = fading_sums(weighted, torch.full_like(weight[:1], math.log(kept)), memory[name])
+    sums = fading_sums(weighted, weight * math.log(kept), memory[name])
     memory[name] = sums[:, -1]
     return sums[..., :-1] / sums[..., -1:]

@@ -15,7 +15,9 @@ class Recipe:
 
     keeps_others: bool
     other_voice: float
-    change_of_caller: float
+    change_of_caller: float  # where there is another voice
+    change_of_lone_caller: float  # unless this is common, any soft voice in a room is taken for a stranger
+    outburst: float
     unbroken_speech: float
     near_in_a_room: float
     far_in_a_room: float
@@ -40,6 +42,8 @@ DENOISE = Recipe(
     keeps_others=True,
     other_voice=0.06,
     change_of_caller=0.08,
+    change_of_lone_caller=0.08,
+    outburst=0.25,
     unbroken_speech=0.65,
     near_in_a_room=0.15,
     far_in_a_room=0.07,
@@ -57,7 +61,9 @@ ISOLATE = Recipe(
     frames=400,
     keeps_others=False,
     other_voice=0.72,
-    change_of_caller=0.2,
+    change_of_caller=0.1,
+    change_of_lone_caller=0.55,
+    outburst=0.5,
     unbroken_speech=0.2,
     near_in_a_room=0.5,
     far_in_a_room=0.2,

@@ -41,12 +41,12 @@ class Script:
         self.other_is_first = self.has_other & dice.chance(0.22)
         self._plan_turns(dice.chance(recipe.unbroken_speech))
 
-        changes = dice.chance(recipe.change_of_caller)
+        changes = dice.chance(torch.where(self.has_other, recipe.change_of_caller, recipe.change_of_lone_caller))
         changed = self.changed = self.time >= torch.where(changes, self._moment_of_change(), _NEVER)
         self.moves = dice.chance(0.5)  # otherwise the telephone is handed to someone else
         later_db = changes * torch.where(self.moves, dice.uniform(-20, -6), dice.uniform(-18, 8))
         elsewhere = torch.where(self.moves, directness.minimum(dice.uniform(-5, 12)), self._directness(recipe, far))
-        later_directness = dice.sometimes(0.55, elsewhere, directness)
+        later_directness = dice.sometimes(0.65, elsewhere, directness)
 
         self.softest_db = later_db.clamp(max=0)
         self.other, gap_db = self._other(torch.where(changes, directness.minimum(later_directness), directness))
@@ -54,7 +54,7 @@ class Script:
         gate = (self._during(self.starts, self.ends) * turn_gains[:, :, None]).sum(dim=1)
         self.first = Part(gate * ~changed, torch.zeros_like(later_db), directness)
         self.later = Part(gate * changed, later_db, later_directness)
-        self.outburst = self._outburst()
+        self.outburst = self._outburst(recipe.outburst)
 
         # Until the caller speaks, the other voice cannot be told from a lone caller across the room.
         before_caller = self.other_is_first & (self.time < self.starts[:, :1])
@@ -97,7 +97,7 @@ class Script:
         return self.dice.uniform(start, start.maximum(self.ends.gather(1, turn) - margin))
 
     def _moment_of_change(self) -> Tensor:
-        turn = self.dice.index(1, 4)
+        turn = self.dice.index(1, 3)
         return self.dice.sometimes(0.25, self._in_turn(turn, 0), self.starts.gather(1, turn))
 
     def _other(self, caller_directness: Tensor) -> tuple[Part, Tensor]:
@@ -108,8 +108,8 @@ class Script:
         gap_db = dice.uniform(torch.where(close_by | (caller_directness < 10), 9.0, 3.0), 22)
 
         start = self._in_turn(dice.sometimes(0.7, 0, dice.index(1, 3)), margin=0.8)
-        in_a_pause = dice.chance(0.12) & ~close_by
-        start = torch.where(in_a_pause, self.starts.gather(1, dice.index(1, 3)) - dice.uniform(0.3, 3.5), start)
+        in_a_pause = dice.chance(0.07) & ~close_by
+        start = torch.where(in_a_pause, self.starts.gather(1, dice.index(1, 3)) - dice.uniform(0.3, 2), start)
         start = torch.where(self.other_is_first, dice.uniform(-1, 0.8), start.maximum(self.starts[:, :1]))
         lengths = dice.uniform(2, 9, _TURNS)
         pauses = dice.uniform(0.3, 5, _TURNS) * dice.chance(0.35)
@@ -117,13 +117,13 @@ class Script:
         gate = self._during(ends - lengths, ends).any(dim=1) & self.has_other
         return Part(gate.float(), self.softest_db - gap_db, directness), gap_db
 
-    def _outburst(self) -> Tensor:
+    def _outburst(self, probability: float) -> Tensor:
         """The gain [rows, frames] of a laugh, a sung note or a shout, which is kept but must not become the caller."""
         dice = self.dice
-        shouted = dice.chance(0.55)
+        shouted = dice.chance(0.4)
         db = torch.where(shouted, dice.uniform(8, 32), dice.uniform(-6, 8))
         length = torch.where(shouted, dice.uniform(0.25, 1.3), dice.uniform(0.5, 4))
-        start = self.starts.gather(1, dice.index(0, 4)) - length - dice.uniform(0, 2)
+        start = self.starts.gather(1, dice.sometimes(0.15, 0, dice.index(1, 3))) - length - dice.uniform(0, 2)
         after_the_first_word = start > self.starts[:, :1]
-        happens = dice.chance(0.35) & (after_the_first_word | ~self.other_is_first)
+        happens = dice.chance(probability) & (after_the_first_word | ~self.other_is_first)
         return self._during(start, start + length)[:, 0] * from_db(db) * happens
