@@ -32,9 +32,8 @@ class Loss:
         loudness = 2 * torch.linalg.vector_norm(torch.view_as_real(batch.noisy), dim=(2, 3))
         scale = 1 / batch.level.maximum(functional.max_pool1d(loudness, 9, 1, 4) / 4)[..., None]
         # The attenuation limit mixes the input back in, so no effort goes into depths that it would cover.
-        # The ideal holds only half as much of it, or nothing would press the last of the noise down to that limit.
         ours = self._judged((output.spectrum + self.dry_share * (batch.noisy - output.spectrum)) * scale)
-        ideal = self._judged((batch.kept + self.dry_share / 2 * (batch.noisy - batch.kept)) * scale)
+        ideal = self._judged((batch.kept + self.recipe.ideal_dry_share * (batch.noisy - batch.kept)) * scale)
         our_power, ideal_power = ours.square().sum(0) + 1e-7, ideal.square().sum(0) + 1e-7
 
         cosine = ((ours * ideal).sum(0) + 1e-7) * torch.rsqrt(our_power * ideal_power)

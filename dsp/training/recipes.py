@@ -21,6 +21,7 @@ class Recipe:
     unbroken_speech: float
     near_in_a_room: float
     far_in_a_room: float
+    ideal_dry_share: float  # of the input, in what the loss aims for. Below `dry_share`, it presses noise to that limit
     left_noise_weight: float  # extra loss on output that is louder than the speech
     lost_speech_weight: float  # extra loss on frames that are turned down as a whole
     speech_weight: float  # of the loss on the chance of speech, which is what teaches who the caller is
@@ -47,6 +48,7 @@ DENOISE = Recipe(
     unbroken_speech=0.65,
     near_in_a_room=0.15,
     far_in_a_room=0.07,
+    ideal_dry_share=0,
     left_noise_weight=0.6,
     lost_speech_weight=0.05,
     speech_weight=0.03,
@@ -67,6 +69,7 @@ ISOLATE = Recipe(
     unbroken_speech=0.2,
     near_in_a_room=0.5,
     far_in_a_room=0.2,
+    ideal_dry_share=0.005,
     left_noise_weight=0.3,
     lost_speech_weight=0.15,
     speech_weight=0.25,
