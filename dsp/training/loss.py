@@ -15,7 +15,6 @@ _SIZE = 512
 _COMPRESSION = 0.3
 _PHASE_WEIGHT = 0.3
 _ERROR_DB_WEIGHT = 0.015
-_ENVELOPE_WEIGHT = 0.3
 _KEY_TONE_WEIGHT = 0.15
 _SYLLABLE_FRAMES = 24
 
@@ -44,7 +43,7 @@ class Loss:
             + _ERROR_DB_WEIGHT * error_db.mean()
             + self.recipe.lost_speech_weight * lost.mean() / self.window.norm()
             + self.recipe.left_voice_weight * _left_voice(output, batch)
-            + _ENVELOPE_WEIGHT * self._envelope_distance(our_power, ideal_power)
+            + self.recipe.envelope_weight * self._envelope_distance(our_power, ideal_power)
             + _verdict_error(output, batch, self.recipe.speech_weight)
         )
 

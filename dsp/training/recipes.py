@@ -24,6 +24,7 @@ class Recipe:
     ideal_dry_share: float  # of the input, in what the loss aims for. Below `dry_share`, it presses noise to that limit
     left_noise_weight: float  # extra loss on output that is louder than the speech
     lost_speech_weight: float  # extra loss on frames that are turned down as a whole
+    envelope_weight: float
     speech_weight: float  # of the loss on the chance of speech, which is what teaches who the caller is
     hint_weight: float
     left_voice_weight: float  # extra loss on frames of the other voice alone that are not turned down
@@ -50,7 +51,8 @@ DENOISE = Recipe(
     far_in_a_room=0.07,
     ideal_dry_share=0,
     left_noise_weight=0.6,
-    lost_speech_weight=0.05,
+    lost_speech_weight=0,
+    envelope_weight=0,
     speech_weight=0.03,
     hint_weight=0,
     left_voice_weight=0,
@@ -72,6 +74,7 @@ ISOLATE = Recipe(
     ideal_dry_share=0.005,
     left_noise_weight=0.3,
     lost_speech_weight=0.15,
+    envelope_weight=0.3,
     speech_weight=0.25,
     hint_weight=0.2,
     left_voice_weight=0.25,
