@@ -133,7 +133,9 @@ def test_one_click_runs_two_voices_through_isolate(page, server):
     expect_result(page, "isolate")
     expect(speech_marks(page).first).to_be_visible()
     clip, rate = soundfile.read(NOISY_PATH.with_name("two-voices.flac"), dtype="float32")
-    assert snr(hopline_dsp.load("isolate").process(clip, rate), download(page)[0]) > 50
+    result, pause = download(page)[0], slice(4 * rate, 6 * rate)
+    assert snr(hopline_dsp.load("isolate").process(clip, rate), result) > 50
+    assert result[pause].std() < clip[pause].std() / 10
 
 
 def test_a_video_comes_back_as_a_video(page, server, tmp_path):

@@ -1,4 +1,4 @@
-"""What `denoise` and `denoise-classic` both promise."""
+"""What `denoise`, `isolate` and `denoise-classic` all promise."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from hopline_dsp import engine, load
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech, snr
 
 
-@pytest.fixture(params=["denoise", "denoise-classic"])
+@pytest.fixture(params=["denoise", "isolate", "denoise-classic"])
 def denoiser(request):
     return load(request.param)
 

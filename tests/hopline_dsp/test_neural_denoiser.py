@@ -1,4 +1,4 @@
-"""`denoise` in real use. tests/benchmarks/robustness.py takes the same measures on real recordings."""
+"""`denoise` and `isolate` in real use. tests/benchmarks/robustness.py takes the same measures on real recordings."""
 
 import numpy as np
 import pytest
@@ -6,27 +6,33 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from hopline_dsp import load
+from tests.support.sounds import KEYS, VOWELS, dialled, vowel
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech, snr
-
-denoise = load("denoise").process
-
-
-def kept_db(clean, output):
-    """How much of `clean` is in `output`, whatever else is."""
-    return 20 * np.log10(output @ clean / (clean @ clean))
+from tests.support.trials import share_db
 
 
-def test_it_removes_what_a_statistical_filter_cannot():
+@pytest.fixture(params=["denoise", "isolate"])
+def pipeline(request):
+    return load(request.param)
+
+
+@pytest.fixture
+def denoise(pipeline):
+    return pipeline.process
+
+
+@pytest.mark.parametrize(("name", "gain_db"), [("denoise", 2), ("isolate", 1)])
+def test_it_removes_what_a_statistical_filter_cannot(name, gain_db):
     classic = load("denoise-classic").process(noisy_speech(), 16000)
-    assert snr(clean_speech(), denoise(noisy_speech(), 16000)) > snr(clean_speech(), classic) + 2
+    assert snr(clean_speech(), load(name).process(noisy_speech(), 16000)) > snr(clean_speech(), classic) + gain_db
 
 
-def test_clean_speech_passes():
+def test_clean_speech_passes(denoise):
     assert snr(clean_speech(), denoise(clean_speech(), 16000)) > 25
 
 
 @pytest.mark.parametrize("gain", [0.03, 30])
-def test_the_level_of_the_input_does_not_matter(gain):
+def test_the_level_of_the_input_does_not_matter(denoise, gain):
     assert_allclose(denoise(noisy_speech() * gain, 16000) / gain, denoise(noisy_speech(), 16000), atol=1e-3)
 
 
@@ -36,26 +42,88 @@ def reverberant(x):
 
 
 @pytest.mark.parametrize("damage", [lambda x: x.clip(-0.08, 0.08), lambda x: x + 0.2, reverberant])
-def test_clipping_an_offset_or_a_room_does_not_erase_speech(damage):
+def test_clipping_an_offset_or_a_room_does_not_erase_speech(denoise, damage):
     speech = damage(clean_speech())
-    assert kept_db(speech - speech.mean(), denoise(damage(noisy_speech()), 16000)) > -1.5
+    assert share_db(speech - speech.mean(), denoise(damage(noisy_speech()), 16000)) > -1.5
 
 
 @pytest.mark.parametrize("level", [0, 0.02])
-def test_the_first_word_after_a_minute_of_silence_or_noise_is_whole(level):
+def test_the_first_word_after_a_minute_of_silence_or_noise_is_whole(denoise, level):
     output = denoise(np.concatenate([noise(60 * 16000, level=level), noisy_speech()[:16000]]), 16000)[-16000:]
-    assert kept_db(clean_speech()[:16000], output) > -1
+    assert share_db(clean_speech()[:16000], output) > -1
+
+
+def top(x, rate):
+    return signal.sosfiltfilt(signal.butter(10, 8500, "high", fs=rate, output="sos"), x)
+
+
+def full_band_speech(rate):
+    """The clip ends at 8 kHz. Its fricatives, shifted up by 6 kHz, stand in for those of a full-band recording."""
+    speech = clean_speech(rate)
+    return speech + top(speech * np.cos(2 * np.pi * 6000 * np.arange(len(speech)) / rate), rate)
 
 
 @pytest.mark.parametrize("rate", [44100, 48000])
-def test_above_8_khz_speech_stays_and_noise_goes(rate):
-    def top(x):
-        return signal.sosfiltfilt(signal.butter(10, 8500, "high", fs=rate, output="sos"), x)
-
-    # The clip ends at 8 kHz. Its fricatives, shifted up by 6 kHz, stand in for those of a full-band recording.
-    speech = clean_speech(rate)
-    speech = speech + top(speech * np.cos(2 * np.pi * 6000 * np.arange(len(speech)) / rate))
+def test_above_8_khz_speech_stays_and_noise_goes(denoise, rate):
+    speech = full_band_speech(rate)
     noisy = speech + noise(len(speech), level=0.004)
-    output, opening = top(denoise(noisy, rate)), slice(rate // 10, rate // 3)
-    assert kept_db(top(speech), output) > -2
-    assert level_db(output[opening]) < level_db(top(noisy)[opening]) - 12
+    output, opening = top(denoise(noisy, rate), rate), slice(rate // 10, rate // 3)
+    assert share_db(top(speech, rate), output) > -2
+    assert level_db(output[opening]) < level_db(top(noisy, rate)[opening]) - 12
+
+
+@pytest.mark.parametrize(("rate", "hz", "starts_s"), [(48000, 12000, 0), (44100, 15625, 1.5), (32000, 9130, 0)])
+def test_a_whine_above_8_khz_goes_from_under_speech(denoise, rate, hz, starts_s):
+    speech = full_band_speech(rate)
+    time = np.arange(len(speech)) / rate
+    whine = 0.02 * np.sin(2 * np.pi * hz * time) * (time >= starts_s)
+    output, settled = denoise(speech + whine, rate), time >= 2 * starts_s
+    assert share_db(whine[settled], output[settled]) < -15
+    assert share_db(top(speech, rate), top(output, rate)) > -1.5
+
+
+@pytest.mark.parametrize("pitch", [220, 330, 440, 550])
+def test_a_high_voice_that_opens_a_call_is_kept(denoise, pitch):
+    before = np.zeros(48000)
+    for name, vibrato in zip(VOWELS, (0, 0.01, 0.02), strict=True):
+        sung = vowel(pitch, name, vibrato=vibrato)
+        audio = np.concatenate([before, sung])
+        assert share_db(sung, denoise(audio + noise(len(audio), level=0.001), 16000)[len(before) :]) > -4, name
+
+
+def each_key_db(denoise, rate, seconds, **params):
+    keys = dialled(KEYS, seconds, seconds, rate)
+    line = np.concatenate([noisy_speech(rate)[: 2 * rate + 37], keys.ravel() + noise(keys.size, level=0.005)])
+    output = denoise(line, rate, **params)[-keys.size :].reshape(keys.shape)
+    return np.array([share_db(key, heard) for key, heard in zip(keys, output, strict=True)])
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 48000])
+@pytest.mark.parametrize("seconds", [0.04, 0.1, 0.6])
+def test_key_tones_pass(denoise, rate, seconds):
+    assert each_key_db(denoise, rate, seconds).min() > -3
+
+
+def test_key_tones_go_when_asked(denoise):
+    assert each_key_db(denoise, 8000, 0.1, keep_key_tones=False).max() < -12
+
+
+def test_key_tones_can_be_switched_in_mid_call(pipeline):
+    stream, key = pipeline.stream(8000), dialled("5", 0.3, 0.3, 8000)[0]
+    before = stream.push(np.concatenate([noisy_speech(8000)[:16000], key, key * 0]))
+    stream.update(keep_key_tones=False)
+    after = np.concatenate([stream.push(key), stream.end()])
+    assert share_db(key, before[16000:][: len(key)]) > -1
+    assert share_db(key, after[-len(key) :]) < -12
+
+
+def test_the_chance_of_speech_follows_the_talker(pipeline):
+    stream = pipeline.stream(16000, side_outputs=["speech"])
+    hops = len(noisy_speech()) // 160
+    stream.push(noisy_speech()[: hops * 160])
+    stream.end()
+    (chance,) = stream.take_side_output("speech")
+    power = np.square(clean_speech()[: hops * 160]).reshape(hops, -1).mean(axis=1)
+    assert chance.shape == power.shape
+    assert chance[power > power.mean() / 10].mean() > 0.9
+    assert chance[np.convolve(power, np.ones(31), "same") < power.mean() / 1000].mean() < 0.15

@@ -39,3 +39,5 @@ def test_the_recipe_gives_the_tokens_of_the_isolated_caller(folder, test_data):
     assert (tokens == mimi.process(isolated, 8000, direction="encode")).mean() >= 0.98
     decoded = mimi.process(tokens, 8000, direction="decode")
     assert stoi(isolated[:32000], decoded[:32000], 8000) > 0.75
+    pause = slice(36000, 64000)
+    assert decoded[pause].std() < heard[pause].std() / 3
