@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hopline_client import AsyncClient
+from hopline_dsp import load
 from tests.hopline_client.relay import relay_to
 from tests.support.speech import from_s16, level_db, to_s16
 from tests.support.trials import share_db
@@ -25,5 +26,6 @@ async def test_a_replay_keeps_the_caller_and_has_the_other_voice_down(server, te
         assert stream.reconnections == 1
     later = np.arange(len(clean)) >= lost_at_s * rate
     turns, pause = (during(spans, len(clean), rate) & later for spans in (TURNS_S, PAUSES_S))
-    assert share_db(clean[turns], output[turns]) > -1
+    unbroken = load("isolate").process(noisy, rate)
+    assert share_db(clean[turns], output[turns]) > share_db(clean[turns], unbroken[turns]) - 0.5
     assert level_db(output[pause]) < level_db(noisy[pause]) - 20
