@@ -84,11 +84,10 @@ def test_a_whine_above_8_khz_goes_from_under_speech(denoise, rate, hz, starts_s)
 
 @pytest.mark.parametrize("pitch", [220, 330, 440, 550])
 def test_a_high_voice_that_opens_a_call_is_kept(denoise, pitch):
-    before = np.zeros(48000)
     for name, vibrato in zip(VOWELS, (0, 0.01, 0.02), strict=True):
         sung = vowel(pitch, name, vibrato=vibrato)
-        audio = np.concatenate([before, sung])
-        assert share_db(sung, denoise(audio + noise(len(audio), level=0.001), 16000)[len(before) :]) > -4, name
+        audio = np.pad(sung, (48000, 0))
+        assert share_db(sung, denoise(audio + noise(len(audio), level=0.001), 16000)[48000:]) > -4, name
 
 
 def each_key_db(denoise, rate, seconds, **params):
