@@ -7,8 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import soundfile
 
 from hopline_dsp import pcm
+from tests.support.media import make
 from tests.support.server import as_plugins, running_server
 from tests.support.speech import from_s16, noise
 from tests.support.toy_speech import Loudness, bursts
@@ -41,6 +43,20 @@ def test_events_never_overwrite_the_recording(url, tmp_path):
     (recording := tmp_path / "call.wav").write_bytes(b"kept")
     assert run(url, f"stream {recording} - --events {recording}").returncode == 2
     assert recording.read_bytes() == b"kept"
+
+
+def test_a_video_is_not_replaced_by_its_sound(url, tmp_path):
+    make(f"-f lavfi -i testsrc=d=1:s=64x48 -f lavfi -i sine=d=1 {(video := tmp_path / 'talk.mp4')}")
+    before = video.read_bytes()
+    result = run(url, f"stream {video} {video}")
+    assert (result.returncode, video.read_bytes()) == (1, before)
+    assert b"would lose part of it" in result.stderr
+
+
+def test_plain_sound_may_be_replaced(url, tmp_path):
+    soundfile.write(recording := tmp_path / "call.wav", audio := noise(8000), 8000)
+    assert run(url, f"stream {recording} {recording} --pipeline filter --param gain_db=-20").returncode == 0
+    np.testing.assert_allclose(soundfile.read(recording)[0], audio / 10, atol=1e-3)
 
 
 def test_a_warning_is_one_line_and_the_stream_goes_on(url):

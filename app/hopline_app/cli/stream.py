@@ -43,6 +43,7 @@ def stream(
     from hopline_app.cli import stream_ends as ends
     from hopline_client import Client
     from hopline_client.ledger import byte_rates
+    from hopline_dsp.audio_files.processing import check_replaceable
 
     params, client = options.parse_params(param), Client(server, api_key=api_key, retry_s=retry)
     if source == "-" and sample_rate is None:
@@ -57,6 +58,7 @@ def stream(
             feed = ends.standard_input(sample_rate or 0, 1 if channels is None else channels, encoding or "s16le")
         else:
             feed = stack.enter_context(ends.file_input(source))
+            check_replaceable(Path(source), Path(target))
             if encoding or sample_rate not in (None, feed.sample_rate) or channels not in (None, feed.channels):
                 raise typer.BadParameter("--sample-rate, --channels and --encoding describe raw PCM, not a file")
         if events:
