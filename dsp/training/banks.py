@@ -48,7 +48,7 @@ class Bank:
         odds = np.zeros(len(self._lengths))
         for name, share in shares.items():
             # Long recordings are favoured, but less than in proportion, so that variety counts too.
-            weights = self._lengths[self._groups == name] ** 0.5
+            weights = self._lengths[self._groups == name] ** (0.7 if name == "speech" else 0.5)
             odds[self._groups == name] = share * weights / weights.sum()
         edges = torch.as_tensor(odds.cumsum()[:-1] / odds.sum(), dtype=torch.float32)
         return lambda rows: torch.searchsorted(edges, torch.rand(rows, 1), right=True)

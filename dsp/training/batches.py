@@ -9,7 +9,7 @@ from torch.nn import functional
 from hopline_dsp.stages import sine_window
 from training.banks import Sounds
 from training.recipes import Recipe
-from training.scenes import HOP, SceneMaker
+from training.scenes import HOP, Clues, SceneMaker
 from training.script import FRAME_RATE
 
 # The share of scenes that follow the last one with no reset. One row in eight is a call that goes on for many minutes.
@@ -22,7 +22,11 @@ class Batch(NamedTuple):
     level: Tensor  # [rows, frames], as in `Scenes`
     speech: Tensor
     key_tone: Tensor
-    clues: Tensor
+    stacked_clues: Tensor
+
+    @property
+    def clues(self) -> Clues:
+        return Clues(*self.stacked_clues.unbind(dim=-1))
 
 
 class Transform:
@@ -70,4 +74,5 @@ class Batches:
         ages = (self.newest - groups) % self.chunks
         older = (ages > 0)[:, None].expand(-1, self.rows // self.chunks).flatten()
         batch = Batch(*(held[groups, :, ages].flatten(0, 1) for held in self.scenes))
-        return batch, older | (torch.rand(self.rows) < self.run_on)
+        can_follow = batch.clues.can_follow[:, 0] == 1
+        return batch, older | (can_follow & (torch.rand(self.rows) < self.run_on))

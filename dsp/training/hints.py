@@ -5,7 +5,6 @@ from torch.nn import functional
 
 from training.batches import Batch
 from training.model import HIDDEN, Output
-from training.scenes import Clues
 
 
 class Hints(nn.Module):
@@ -19,7 +18,7 @@ class Hints(nn.Module):
         """The error."""
         stranger, directness = self.now(output.lower).unbind(dim=-1)
         met_stranger, level = self.so_far(output.trunk).unbind(dim=-1)
-        truth = Clues(*batch.clues.unbind(dim=-1))
+        truth = batch.clues
         chance_error = functional.binary_cross_entropy_with_logits
         distance = (directness - truth.directness).abs() + (level - truth.level).abs() * truth.first_caller
         return (

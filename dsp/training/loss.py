@@ -8,7 +8,6 @@ from training.batches import Batch, Transform
 from training.corpus import RATE
 from training.model import Output
 from training.recipes import Recipe
-from training.scenes import Clues
 
 # Judged on a longer window than the network's own, which resolves harmonics and exposes inconsistent frames.
 _SIZE = 512
@@ -81,7 +80,7 @@ class Loss:
 def _left_voice(output: Output, batch: Batch) -> Tensor:
     """A faint voice opens an agent's detector as a loud one does, so this goes by the gain and not by what is left."""
     ours, noisy = (torch.view_as_real(each).square().sum(dim=(2, 3)) for each in (output.spectrum, batch.noisy))
-    unwanted = Clues(*batch.clues.unbind(dim=-1)).stranger * (1 - batch.speech)
+    unwanted = batch.clues.stranger * (1 - batch.speech)
     return (((ours / (noisy + 1e-20)).clamp(max=4) + 1e-4) ** 0.25 * unwanted).mean()
 
 

@@ -63,19 +63,21 @@ class Denoiser(nn.Module):
     def forward(self, spectrum: Tensor, memory: Memory) -> Output:
         """Clean `spectrum` [rows, frames, BINS], and put what the next chunk needs into `memory`."""
         heard = self.extract(spectrum, memory)
-        padded = functional.pad(heard.planes[..., :LOW_BINS], (1, 1))
-        local = _per_bin(self.local, torch.cat([padded[..., shift : shift + LOW_BINS] for shift in range(3)])).relu_()
+        padded = functional.pad(heard.planes[..., :LOW_BINS].transpose(0, 1), (1, 1))
+        around = torch.cat([padded[..., shift : shift + LOW_BINS] for shift in range(3)], dim=1)
+        local = _per_bin(around, self.local.weight, self.local.bias).relu()
 
-        inputs = torch.cat([*heard.planes[:2], *_per_bin(self.summary, local), heard.trends], dim=-1)
+        inputs = torch.cat([*heard.planes[:2], *_per_bin(local, self.summary.weight).unbind(1), heard.trends], dim=-1)
         encoded = self.encode(inputs).relu()
         lower = self._recur(0, encoded, memory)
         noticed = self.notice(lower)
         trunk = encoded + self._recur(1, lower + self.remind(self._compare(noticed, heard, memory)), memory)
         low_logit, high_logit = self.gain(trunk).split(LOW_BINS, dim=-1)
 
-        context = torch.stack([low_logit, *self.context(trunk).split(LOW_BINS, dim=-1)])
-        refined = _per_bin(self.refine_local, local).add_(_per_bin(self.refine_context, context)).relu_()
-        correction, *taps = _per_bin(self.head, refined)
+        context = torch.stack([low_logit, *self.context(trunk).split(LOW_BINS, dim=-1)], dim=1)
+        refine = torch.cat([self.refine_local.weight, self.refine_context.weight], dim=1)
+        refined = _per_bin(torch.cat([local, context], dim=1), refine, self.refine_local.bias).relu()
+        correction, *taps = _per_bin(refined, self.head.weight).unbind(1)
 
         low = spectrum[..., :LOW_BINS]
         neighbours = [heard.previous, functional.pad(low[..., :-1], (1, 0)), spectrum[..., 1 : LOW_BINS + 1]]
@@ -100,9 +102,8 @@ class Denoiser(nn.Module):
         return (values * sums[..., -1:] - functional.pad(sums[..., :-1], (0, 1))).flatten(2)
 
 
-def _per_bin(layer: nn.Linear, planes: Tensor) -> Tensor:
-    """Apply `layer` to the first axis of [channels, rows, frames, LOW_BINS]."""
+def _per_bin(planes: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A layer over the channels of [rows, channels, frames, LOW_BINS]."""
     # As a product for each row, the weight's gradient is many short sums rather than one that nothing can share out.
-    rows = planes.flatten(2).transpose(0, 1)
-    mixed = (layer.weight.expand(len(rows), -1, -1) @ rows).transpose(0, 1).unflatten(2, planes.shape[2:])
-    return mixed if layer.bias is None else mixed + layer.bias[:, None, None, None]
+    mixed = (weight.expand(len(planes), -1, -1) @ planes.flatten(2)).unflatten(2, planes.shape[2:])
+    return mixed if bias is None else mixed + bias[:, None, None]

@@ -18,6 +18,7 @@ class Recipe:
     change_of_caller: float  # where there is another voice
     change_of_lone_caller: float  # unless this is common, any soft voice in a room is taken for a stranger
     outburst: float
+    bang: float
     unbroken_speech: float
     near_in_a_room: float
     far_in_a_room: float
@@ -38,21 +39,22 @@ class Recipe:
 DENOISE = Recipe(
     Denoise,
     steps=20000,
-    scenes=24,
-    chunks=5,
-    frames=240,
+    scenes=8,
+    chunks=4,
+    frames=200,
     keeps_others=True,
-    other_voice=0.06,
-    change_of_caller=0.08,
-    change_of_lone_caller=0.08,
+    other_voice=0.05,
+    change_of_caller=0.05,
+    change_of_lone_caller=0.05,
     outburst=0.25,
+    bang=0.1,
     unbroken_speech=0.65,
     near_in_a_room=0.15,
-    far_in_a_room=0.07,
+    far_in_a_room=0.05,
     ideal_dry_share=0,
     left_noise_weight=0.6,
     lost_speech_weight=0,
-    envelope_weight=0,
+    envelope_weight=0.8,
     speech_weight=0.03,
     hint_weight=0,
     left_voice_weight=0,
@@ -60,23 +62,24 @@ DENOISE = Recipe(
 ISOLATE = Recipe(
     Isolate,
     steps=20000,
-    scenes=20,
+    scenes=3,
     chunks=6,
-    frames=400,
+    frames=320,
     keeps_others=False,
-    other_voice=0.72,
+    other_voice=0.62,
     change_of_caller=0.1,
-    change_of_lone_caller=0.55,
+    change_of_lone_caller=0.5,
     outburst=0.5,
-    unbroken_speech=0.2,
-    near_in_a_room=0.5,
+    bang=0.2,
+    unbroken_speech=0.25,
+    near_in_a_room=0.45,
     far_in_a_room=0.2,
     ideal_dry_share=0.005,
     left_noise_weight=0.3,
-    lost_speech_weight=0.15,
-    envelope_weight=0.3,
-    speech_weight=0.25,
-    hint_weight=0.2,
+    lost_speech_weight=0.12,
+    envelope_weight=0.8,
+    speech_weight=0.2,
+    hint_weight=0.1,
     left_voice_weight=0.25,
 )
 RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}

@@ -36,12 +36,13 @@ class Scenes(NamedTuple):
 
 
 class Clues(NamedTuple):
-    """What `training.hints` asks of each frame."""
+    """What training knows of each frame, mostly for `training.hints` to ask."""
 
     voice: Tensor  # someone speaks
     stranger: Tensor  # the other voice can be heard
     met_stranger: Tensor  # it has been
     first_caller: Tensor  # the first caller has spoken, and is still the caller
+    can_follow: Tensor  # the scene would be right after another in the same call, too
     # Of the loudest voice, in tens of dB:
     directness: Tensor
     level: Tensor  # against the first caller's
@@ -58,9 +59,9 @@ class SceneMaker:
 
         chooser = self.bank.chooser
         self.callers = chooser({"speech": 0.925, "high voices": 0.05, "held vowels": 0.02, "laughter": 0.005})
-        self.outbursts = chooser({"speech": 0.2, "high voices": 0.35, "held vowels": 0.25, "laughter": 0.2})
+        self.outbursts = chooser({"speech": 0.15, "high voices": 0.3, "held vowels": 0.4, "laughter": 0.15})
         self.others = chooser({"speech": 0.78, "programmes": 0.19, "high voices": 0.03})
-        self.noises = chooser({"noise": 0.79, "crowds": 0.1, "clicks": 0.07, "hum": 0.03, "beeps": 0.01})
+        self.noises = chooser({"noise": 0.81, "crowds": 0.09, "clicks": 0.06, "hum": 0.03, "beeps": 0.01})
         self.faint_noises = chooser({"noise": 0.72, "crowds": 0.07, "clicks": 0.09, "hum": 0.11, "beeps": 0.01})
         self.bangs, self.key_tones = chooser({"bangs": 1}), chooser({"key tones": 1})
 
@@ -77,9 +78,9 @@ class SceneMaker:
         if self.recipe.keeps_others:
             # A floor as faint as a studio's belongs to the recording; chasing it would only damage clean speech.
             kept = kept + noise * ((snr_db - 28) / 10).clamp(0, 1)
-        bangs = self._read(self.bangs, dice.uniform(-0.3, 0.3).exp2()) * dice.chance(0.25)
+        bangs = self._read(self.bangs, dice.uniform(-0.3, 0.3).exp2()) * dice.chance(self.recipe.bang)
         bangs = irfft(rfft(bangs) * channel) * from_db(dice.uniform(0, 32))
-        tones = self._read(self.key_tones, dice.uniform(0.985, 1.015)) * dice.chance(0.07)
+        tones = self._read(self.key_tones, dice.uniform(0.985, 1.015)) * dice.chance(0.05)
         noisy = caller + other + noise + bangs + tones * from_db(dice.uniform(-12, 15))
 
         gain = from_db(dice.normal(-26, 5))
@@ -169,7 +170,7 @@ class SceneMaker:
     def _channel(self) -> tuple[Tensor, Tensor]:
         """The response of whatever carried the audio, and its sample rate."""
         dice = self.dice
-        kind = dice.uniform(0, 1) * (1 if self.recipe.keeps_others else 0.55)  # isolate is above all for telephones
+        kind = dice.uniform(0, 1) * (1 if self.recipe.keeps_others else 0.7)  # isolate is above all for telephones
         telephone, narrow, limited = kind < 0.14, kind < 0.18, kind < 0.26
         low = torch.where(telephone, dice.uniform(150, 380), dice.sometimes(0.5, dice.uniform(20, 150), 1.0))
         high = torch.where(limited, dice.uniform(3400, 7000), dice.uniform(7000, 8600))
@@ -221,6 +222,7 @@ def _clues(script: Script, caller_rms: Tensor, other_rms: Tensor) -> Clues:
         stranger=stranger,
         met_stranger=(stranger.cumsum(dim=1) > FRAME_RATE / 3).float(),
         first_caller=((script.time > script.starts[:, :1]) & ~script.changed).float(),
+        can_follow=(~script.other_is_first).float().expand_as(stranger),
         directness=(torch.where(is_other, script.other.directness_db, directness_db).clamp(max=22) - 10) / 10,
         level=torch.where(is_other, script.other.level_db / 10, 2 * script.kept_level.log10()),
     )

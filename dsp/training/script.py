@@ -1,7 +1,7 @@
 """Who speaks when in a scene, how loudly and from how far. This is what defines the caller.
 
-The caller is the nearest voice so far. A softer voice is somebody else if it is heard together with the caller or
-before them. One that only follows the caller, and does not sound like a stranger across the room, takes their place.
+The caller is the nearest voice so far. A softer voice is somebody else once the caller has been heard together with it.
+One that only follows the caller takes their place, since they may have moved or handed the telephone on.
 """
 
 from dataclasses import dataclass
@@ -43,25 +43,24 @@ class Script:
 
         changes = dice.chance(torch.where(self.has_other, recipe.change_of_caller, recipe.change_of_lone_caller))
         changed = self.changed = self.time >= torch.where(changes, self._moment_of_change(), _NEVER)
-        self.moves = dice.chance(0.5)  # otherwise the telephone is handed to someone else
+        self.moves = dice.chance(0.65)  # otherwise the telephone is handed to someone else
         later_db = changes * torch.where(self.moves, dice.uniform(-20, -6), dice.uniform(-18, 8))
-        elsewhere = torch.where(self.moves, directness.minimum(dice.uniform(-5, 12)), self._directness(recipe, far))
-        later_directness = dice.sometimes(0.65, elsewhere, directness)
+        elsewhere = torch.where(self.moves, directness.minimum(dice.uniform(-8, 10)), self._directness(recipe, far))
+        later_directness = dice.sometimes(0.75, elsewhere, directness)
 
         self.softest_db = later_db.clamp(max=0)
-        self.other, gap_db = self._other(torch.where(changes, directness.minimum(later_directness), directness))
+        least_direct = torch.where(changes, directness.minimum(later_directness), directness)
+        self.other, gap_db, unmet = self._other(least_direct)
         turn_gains = self._turn_gains(torch.where(self.has_other, 1 - gap_db, -_NEVER))
         gate = (self._during(self.starts, self.ends) * turn_gains[:, :, None]).sum(dim=1)
         self.first = Part(gate * ~changed, torch.zeros_like(later_db), directness)
         self.later = Part(gate * changed, later_db, later_directness)
         self.outburst = self._outburst(recipe.outburst)
 
-        # Until the caller speaks, the other voice cannot be told from a lone caller across the room.
-        before_caller = self.other_is_first & (self.time < self.starts[:, :1])
-        self.other_kept = torch.ones_like(gate) if recipe.keeps_others else before_caller.float()
+        self.other_kept = torch.ones_like(gate) if recipe.keeps_others else unmet.float()
         latest_turn = ((self.time[:, None] >= self.starts[:, :, None]).sum(dim=1) - 1).clamp(min=0)
         caller_level = turn_gains.gather(1, latest_turn) * from_db(later_db * changed)
-        self.kept_level = torch.where(before_caller, from_db(self.other.level_db), caller_level)
+        self.kept_level = torch.where(unmet, from_db(self.other.level_db), caller_level)
 
     def _during(self, starts: Tensor, ends: Tensor) -> Tensor:
         """[rows, spans, frames]."""
@@ -97,25 +96,30 @@ class Script:
         return self.dice.uniform(start, start.maximum(self.ends.gather(1, turn) - margin))
 
     def _moment_of_change(self) -> Tensor:
-        turn = self.dice.index(1, 3)
+        turn = self.dice.sometimes(0.7, 1, self.dice.index(1, 3))
         return self.dice.sometimes(0.25, self._in_turn(turn, 0), self.starts.gather(1, turn))
 
-    def _other(self, caller_directness: Tensor) -> tuple[Part, Tensor]:
-        """The other voice, and how far it is under the caller at their softest."""
+    def _other(self, caller_directness: Tensor) -> tuple[Part, Tensor, Tensor]:
+        """The other voice, how far it is under the caller at their softest, and the frames before the two meet.
+
+        Until then it cannot be told from a caller across the room.
+        """
         dice = self.dice
         close_by = dice.chance(0.08)
         directness = torch.where(close_by, dice.uniform(8, 25), dice.uniform(-9, 9)).minimum(caller_directness - 3)
         gap_db = dice.uniform(torch.where(close_by | (caller_directness < 10), 9.0, 3.0), 22)
 
-        start = self._in_turn(dice.sometimes(0.7, 0, dice.index(1, 3)), margin=0.8)
-        in_a_pause = dice.chance(0.07) & ~close_by
-        start = torch.where(in_a_pause, self.starts.gather(1, dice.index(1, 3)) - dice.uniform(0.3, 2), start)
-        start = torch.where(self.other_is_first, dice.uniform(-1, 0.8), start.maximum(self.starts[:, :1]))
+        start = self._in_turn(dice.sometimes(0.7, 0, dice.index(1, 3)), margin=1.2)
+        in_a_pause, second_turn = dice.chance(0.08), self.starts[:, 1:2]
+        start = torch.where(in_a_pause, dice.uniform(self.ends[:, :1], second_turn), start)
+        start = torch.where(self.other_is_first, dice.uniform(-1, 0.8), start)
+        meet = torch.where(self.other_is_first, self.starts[:, :1], torch.where(in_a_pause, second_turn, start))
         lengths = dice.uniform(2, 9, _TURNS)
+        lengths[:, :1] += meet - start
         pauses = dice.uniform(0.3, 5, _TURNS) * dice.chance(0.35)
         ends = start + (lengths + pauses).cumsum(dim=1) - pauses
         gate = self._during(ends - lengths, ends).any(dim=1) & self.has_other
-        return Part(gate.float(), self.softest_db - gap_db, directness), gap_db
+        return Part(gate.float(), self.softest_db - gap_db, directness), gap_db, gate & (self.time < meet)
 
     def _outburst(self, probability: float) -> Tensor:
         """The gain [rows, frames] of a laugh, a sung note or a shout, which is kept but must not become the caller."""

@@ -53,12 +53,13 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
     torch.set_default_device(args.device)
-    torch.backends.cuda.matmul.allow_tf32 = True
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
 
     corpus, set_aside = load_corpus(args.speech, args.noise, args.rooms, args.cache)
-    learner = Learner(Sounds(corpus, args.variety), recipe)
+    sounds = Sounds(corpus, args.variety)
+    learner = Learner(sounds, recipe)
     if args.compile:
-        learner.loss = torch.compile(learner.loss)
+        learner.loss, sounds.bank.read = torch.compile(learner.loss), torch.compile(sounds.bank.read)
     score = _scorer(set_aside, recipe, args.validation_scenes)
     out.mkdir(parents=True, exist_ok=True)
     checkpoint, done = out / "checkpoint.pt", 0

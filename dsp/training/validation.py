@@ -19,6 +19,7 @@ from training.recipes import RECIPES, Recipe
 from training.scenes import HOP, SceneMaker
 
 _SECOND = RATE // HOP  # frames
+_SCENE_FRAMES = 10 * _SECOND
 
 
 class Validation:
@@ -26,7 +27,7 @@ class Validation:
         self.recipe = recipe
         with torch.device("cpu"), torch.random.fork_rng():
             torch.manual_seed(0)
-            maker = SceneMaker(Sounds(set_aside, variety=0.05), recipe, 1, recipe.chunks * recipe.frames // 2)
+            maker = SceneMaker(Sounds(set_aside, variety=0.05), recipe, 1, _SCENE_FRAMES)
             self.scenes = [[part[0].numpy() for part in maker.make()] for _ in range(scenes)]
 
     def score(self, weights: Path) -> dict[str, float]:
