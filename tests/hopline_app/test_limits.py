@@ -4,7 +4,7 @@ import shutil
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from threading import Event
 
 import httpx
@@ -110,6 +110,20 @@ def test_a_client_that_never_reads_holds_little_memory_and_is_dropped(impatient)
         impatient.wait_until_empty()
     assert sent < 100
     assert peak - before < 40 * MEGABYTE
+
+
+def test_a_quiet_call_does_not_keep_its_last_message():
+    with running_server(shed_load=False) as server, ExitStack() as stack:
+        calls = [stack.enter_context(open_socket(server, pipeline="passthrough")) for _ in range(100)]
+
+        def memory_after(message):
+            for call in calls:
+                call.send(message)
+                call.connection.recv()
+            return psutil.Process(server.process.pid).memory_info().rss
+
+        before = memory_after(bytes(640))
+        assert memory_after(bytes(30_000)) - before < len(calls) * 10_000
 
 
 def test_a_stalled_upload_and_an_unread_download_give_up_their_places(impatient):

@@ -87,7 +87,9 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
         else:
             self._hold()
             return
-        if self._position < len(self._unread) and self._is_backed_up:
+        if self._position == len(self._unread):
+            self._unread, self._position = b"", 0  # or each socket would keep its last read
+        if self._unread and self._is_backed_up:
             self._hold()
         elif self._is_holding:
             self._is_holding = False
