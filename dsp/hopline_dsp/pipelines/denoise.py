@@ -1,5 +1,7 @@
 """The pipelines that clean speech: one frame of stages around a different suppressor."""
 
+from functools import cached_property
+
 import numpy as np
 from pydantic import Field
 
@@ -95,8 +97,15 @@ class Denoise(SpectralPipeline):
 
     def __init__(self, network: Network | None = None, *, kernels: str | None = None) -> None:
         """`kernels` is one of `kernels.available_paths()`, to use in place of the current one."""
-        self.network, self._kernels = network or bundled_network(self.name), kernels
-        self.side_outputs = (SPEECH,) if self.network.estimates_speech else ()
+        self._kernels, self._bundled_name = kernels, self.name
+        self.side_outputs = (SPEECH,) if network is None or network.estimates_speech else ()
+        if network is not None:
+            self.network = network
+
+    @cached_property
+    def network(self) -> Network:
+        """Read on first use, so that a process holds only the weights that it runs."""
+        return bundled_network(self._bundled_name)
 
     def suppressor(self, bins: int, channels: int) -> Stage:
         return NeuralSuppressor(self.network, bins, channels)
