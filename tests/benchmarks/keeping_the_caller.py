@@ -44,7 +44,9 @@ def main():
     for under in (6, 12, 18):
         pauses = (trials.other_voice_first(isolate, *call, under) for call in cast)
         report(f"a voice {under} dB down that was there first, in the first pause", pauses, max)
-    report("a voice 12 dB down, after a minute's pause", (trials.long_pause(isolate, *call) for call in cast), max)
+    for seconds in (30, 60):
+        pauses = (trials.long_pause(isolate, *call, seconds) for call in cast)
+        report(f"a voice 12 dB down, after a pause of {seconds} s", pauses, max)
 
     print("fall in the pauses / SI-SDR / STOI / alone-room / alone-quieter")
     for dbfs in (-45, -25, -5):

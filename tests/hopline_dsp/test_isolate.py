@@ -35,7 +35,7 @@ def test_only_isolate_removes_a_voice_across_the_room():
 
 def test_calls_with_another_talker(calls):
     scores = score_talkers(isolate, calls)
-    assert np.greater_equal(scores, (27, 12.5, 0.92, -1, -1.5)).all(), scores
+    assert np.greater_equal(scores, (27, 13, 0.93, -1, -1.5)).all(), scores
 
 
 @pytest.mark.parametrize("line", [as_telephone, *(lambda call, db=db: trials.at_level(call, db) for db in (-45, -5))])
@@ -79,6 +79,10 @@ def test_the_telephone_can_be_handed_over(cast, under_db):
 
 def test_the_caller_can_go_on_more_softly(cast):
     assert min(trials.moved_away(isolate, people, None) for people, _ in cast) > -1.5
+
+
+def test_the_caller_can_walk_across_the_room(cast):
+    assert min(trials.moved_away(isolate, *call) for call in cast) > -1.5
 
 
 @pytest.mark.parametrize("level", [0, 3e-4])

@@ -11,8 +11,9 @@ from training.scoring import as_telephone, read_pairs, score
     ("name", "recordings", "least"),
     [
         ("denoise-classic", "voicebank", (2.38, 0.9, 13)),
-        ("denoise", "voicebank", (2.55, 0.925, 16.0)),
-        ("denoise", "dns", (2.15, 0.925, 13.5)),
+        ("denoise", "voicebank", (2.63, 0.93, 17.5)),
+        ("denoise", "dns", (2.2, 0.935, 14.4)),
+        ("isolate", "dns", (2.0, 0.92, 13.5)),
     ],
 )
 def test_noisy_speech(test_data, name, recordings, least):
