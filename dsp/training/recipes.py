@@ -18,6 +18,7 @@ class Recipe:
     change_of_caller: float  # where there is another voice
     change_of_lone_caller: float  # unless this is common, any soft voice in a room is taken for a stranger
     outburst: float
+    soft_outburst: float  # without these, a note that is softer than the caller's speech is taken for music
     bang: float
     unbroken_speech: float
     near_in_a_room: float
@@ -47,6 +48,7 @@ DENOISE = Recipe(
     change_of_caller=0.05,
     change_of_lone_caller=0.05,
     outburst=0.25,
+    soft_outburst=0,
     bang=0.1,
     unbroken_speech=0.65,
     near_in_a_room=0.15,
@@ -70,6 +72,7 @@ ISOLATE = Recipe(
     change_of_caller=0.1,
     change_of_lone_caller=0.5,
     outburst=0.5,
+    soft_outburst=0.5,
     bang=0.2,
     unbroken_speech=0.25,
     near_in_a_room=0.45,
@@ -80,6 +83,6 @@ ISOLATE = Recipe(
     envelope_weight=0.8,
     speech_weight=0.2,
     hint_weight=0.1,
-    left_voice_weight=0.25,
+    left_voice_weight=1,
 )
 RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}

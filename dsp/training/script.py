@@ -51,11 +51,12 @@ class Script:
         self.softest_db = later_db.clamp(max=0)
         least_direct = torch.where(changes, directness.minimum(later_directness), directness)
         self.other, gap_db, unmet = self._other(least_direct)
-        turn_gains = self._turn_gains(torch.where(self.has_other, 1 - gap_db, -_NEVER))
+        least_db = torch.where(self.has_other, 1 - gap_db, -_NEVER)
+        turn_gains = self._turn_gains(least_db)
         gate = (self._during(self.starts, self.ends) * turn_gains[:, :, None]).sum(dim=1)
         self.first = Part(gate * ~changed, torch.zeros_like(later_db), directness)
         self.later = Part(gate * changed, later_db, later_directness)
-        self.outburst = self._outburst(recipe.outburst)
+        self.outburst = self._outburst(recipe, least_db)
 
         self.other_kept = torch.ones_like(gate) if recipe.keeps_others else unmet.float()
         latest_turn = ((self.time[:, None] >= self.starts[:, :, None]).sum(dim=1) - 1).clamp(min=0)
@@ -121,13 +122,16 @@ class Script:
         gate = self._during(ends - lengths, ends).any(dim=1) & self.has_other
         return Part(gate.float(), self.softest_db - gap_db, directness), gap_db, gate & (self.time < meet)
 
-    def _outburst(self, probability: float) -> Tensor:
+    def _outburst(self, recipe: Recipe, least_db: Tensor) -> Tensor:
         """The gain [rows, frames] of a laugh, a sung note or a shout, which is kept but must not become the caller."""
         dice = self.dice
-        shouted = dice.chance(0.4)
+        kind = dice.uniform(0, 1)
+        soft = kind >= 1 - recipe.soft_outburst
+        shouted = kind < 0.4 * recipe.outburst
         db = torch.where(shouted, dice.uniform(8, 32), dice.uniform(-6, 8))
+        db = torch.where(soft, dice.uniform(-16, -2).maximum(least_db), db)
         length = torch.where(shouted, dice.uniform(0.25, 1.3), dice.uniform(0.5, 4))
         start = self.starts.gather(1, dice.sometimes(0.15, 0, dice.index(1, 3))) - length - dice.uniform(0, 2)
         after_the_first_word = start > self.starts[:, :1]
-        happens = dice.chance(probability) & (after_the_first_word | ~self.other_is_first)
+        happens = (soft | (kind < recipe.outburst)) & (after_the_first_word | ~self.other_is_first)
         return self._during(start, start + length)[:, 0] * from_db(db) * happens

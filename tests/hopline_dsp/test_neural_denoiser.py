@@ -82,11 +82,12 @@ def test_a_whine_above_8_khz_goes_from_under_speech(denoise, rate, hz, starts_s)
     assert share_db(top(speech, rate), top(output, rate)) > -1.5
 
 
-@pytest.mark.parametrize("pitch", [220, 330, 440, 550])
-def test_a_high_voice_that_opens_a_call_is_kept(denoise, pitch):
+@pytest.mark.parametrize("after_speech", [False, True])
+@pytest.mark.parametrize("pitch", [220, 330, 440, 550, 700])
+def test_a_high_voice_is_kept(denoise, pitch, after_speech):
     for name, vibrato in zip(VOWELS, (0, 0.01, 0.02), strict=True):
         sung = vowel(pitch, name, vibrato=vibrato)
-        audio = np.pad(sung, (48000, 0))
+        audio = np.concatenate([clean_speech()[:48000] * after_speech, sung])
         assert share_db(sung, denoise(audio + noise(len(audio), level=0.001), 16000)[48000:]) > -4, name
 
 
