@@ -1,6 +1,7 @@
 """Relayed calls through real HAProxy and a container of the real image, set up as the compose file does."""
 
 import asyncio
+import re
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -44,7 +45,12 @@ def cluster(image, tmp_path_factory):
     with running_cluster(container, folder, port, **fixed, **SECRETS, HOPLINE_SHED_LOAD=0) as running:
         running.scale_up(1)
         wait_until(lambda: status_of(f"{running.url}/readyz") == 200, "the proxy to find the replica")
+        wait_until(lambda: takes_audiosocket_calls(running), "the AudioSocket listener's own health check")
         yield running
+
+
+def takes_audiosocket_calls(cluster):
+    return re.findall(r"Server audiosocket/\S+ .*?(UP|DOWN)", cluster.proxy_log.read_text())[-1:] == ["UP"]
 
 
 async def test_a_twilio_call_crosses_the_proxy_and_the_relay(cluster):
