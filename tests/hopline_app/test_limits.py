@@ -123,7 +123,8 @@ def test_a_quiet_call_does_not_keep_its_last_message():
             return psutil.Process(server.process.pid).memory_info().rss
 
         before = memory_after(bytes(640))
-        assert memory_after(bytes(30_000)) - before < len(calls) * 10_000
+        # Kept messages would be 30 KB a call. The allocator alone grows by up to half of that.
+        assert memory_after(bytes(30_000)) - before < len(calls) * 24_000
 
 
 def test_a_stalled_upload_and_an_unread_download_give_up_their_places(impatient):
