@@ -12,12 +12,14 @@ from numpy.random import Generator
 from torch import Tensor
 
 from hopline_dsp.arrays import Floats
-from training import noises, rooms, voices
+from training import noises, rooms, tones, voices
 from training.corpus import RATE, Corpus
 
 _OVERSAMPLING = 2  # so that a straight line between neighbours is enough to read at any speed
 _FRACTION_BITS = 12  # positions are integers, since a float32 cannot count the samples of a corpus
-_LEVELLED_ALREADY = ("bangs", "key tones")  # mostly silence, so their RMS says nothing
+_LEVELLED_ALREADY = ("bangs", "key tones", "call tones")  # mostly silence, so their RMS says nothing
+
+_WORDLESS = ("laughter", "screams", "made screams", "held vowels")
 
 Chooser = Callable[[int], Tensor]
 
@@ -42,13 +44,14 @@ class Bank:
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             list(threads.map(fill, self._groups, recordings, starts))
         self.samples, self.lengths, self.starts = map(torch.as_tensor, (samples, self._lengths, starts))
+        self.has_words = torch.as_tensor(~np.isin(self._groups, _WORDLESS))
 
     def chooser(self, shares: dict[str, float]) -> Chooser:
-        """A function that draws recordings [rows, 1], from each group in its share."""
+        """A function that draws recordings [rows, 1], from each group in its share. A group may be empty."""
         odds = np.zeros(len(self._lengths))
         for name, share in shares.items():
             # Long recordings are favoured, but less than in proportion, so that variety counts too.
-            weights = self._lengths[self._groups == name] ** (0.7 if name == "speech" else 0.5)
+            weights = self._lengths[self._groups == name] ** (0.7 if name in ("speech", "own device") else 0.5)
             odds[self._groups == name] = share * weights / weights.sum()
         edges = torch.as_tensor(odds.cumsum()[:-1] / odds.sum(), dtype=torch.float32)
         return lambda rows: torch.searchsorted(edges, torch.rand(rows, 1), right=True)
@@ -74,17 +77,24 @@ class Sounds:
 
         groups = {
             "speech": corpus.speech,
+            "own device": corpus.own_device,
             "laughter": corpus.laughter,
+            "screams": corpus.screams,
+            "made screams": made(voices.screams, 150),
             "high voices": made(voices.high_voice, 300),
             "held vowels": made(voices.held_vowels, 200),
             "programmes": made(voices.programme, 100),
             "noise": corpus.noise,
+            "coughs": corpus.coughs,
+            "music": corpus.music,
+            "tunes": made(tones.tune, 200),
             "hum": made(noises.hum, 200),
             "crowds": made(noises.crowd, 200),
             "clicks": made(noises.clicks, 200),
             "beeps": made(noises.beeps, 100),
             "bangs": made(noises.bangs, 400),
-            "key tones": made(noises.key_tones, 200),
+            "key tones": made(tones.key_tones, 200),
+            "call tones": made(tones.call_tones, 300),
         }
         self.bank = Bank(groups)
         self.rooms = torch.as_tensor(np.stack(made(rooms.reverberation, 2000)))

@@ -4,7 +4,7 @@ import argparse
 import hashlib
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +17,11 @@ from hopline_dsp.arrays import Floats
 RATE = 16000
 SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff"}
 SET_ASIDE_ONE_IN = 12
-LAUGHTER = "*laugh*"  # among the noises; a talker's laughter is speech
+# Files with these names get groups of their own. Laughter and screams are kept, though they lie among the noises.
+OWN_DEVICE, LAUGHTER, SCREAMS, COUGHS, MUSIC = "device-*", "*laugh*", "*scream*", "*cough*", "*music*"
 EVALUATION_ROOMS = ("*arroyo*", "*ranch-house-bedroom*", "*ranch-house-open*", "*old-home-living*", "*craft-coffee*")
-# With those rooms go babble that may have been mixed in them, and a human voice among the noises.
-LEFT_OUT = (*EVALUATION_ROOMS, "babble-*", "*dude-miaowing*")
+# With those rooms go babble that may have been mixed in them, VoiceBank's corpus, and a human voice among the noises.
+LEFT_OUT = (*EVALUATION_ROOMS, "babble-*", "vctk-*", "*dude-miaowing*")
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,11 @@ class Corpus:
     speech: list[Floats]
     noise: list[Floats]
     rooms: list[Floats]
-    laughter: list[Floats]
+    laughter: list[Floats] = field(default_factory=list)
+    screams: list[Floats] = field(default_factory=list)
+    coughs: list[Floats] = field(default_factory=list)
+    music: list[Floats] = field(default_factory=list)
+    own_device: list[Floats] = field(default_factory=list)
 
 
 def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,13 +45,22 @@ def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_corpus(speech: Path, noise: Path, rooms: Path | None, cache: Path) -> tuple[Corpus, Corpus]:
     """Return the training and the set-aside corpus. Whole files go to one or the other, chosen by name."""
-    noises = _paths(noise)
-    laughter = [path for path in noises if path.match(LAUGHTER)]
+    voices, noises = _paths(speech), _paths(noise)
+
+    def named(paths: list[Path], pattern: str) -> tuple[list[Floats], list[Floats]]:
+        recordings = _decode_all([path for path in paths if path.match(pattern)], cache)
+        aside = len(recordings) // SET_ASIDE_ONE_IN
+        return recordings[aside:], recordings[:aside]
+
+    def others(folder: Path, paths: list[Path], *patterns: str) -> tuple[list[Floats], list[Floats]]:
+        return _split(folder, _decode_all([path for path in paths if not any(map(path.match, patterns))], cache))
+
     parts = [
-        _split(speech, _decode_all(_paths(speech), cache)),
-        _split(noise, _decode_all([path for path in noises if path not in laughter], cache)),
-        _split(rooms, _decode_all(_paths(rooms), cache)) if rooms else ([], []),
-        (_decode_all(laughter, cache), []),
+        others(speech, voices, OWN_DEVICE),
+        others(noise, noises, LAUGHTER, SCREAMS, COUGHS, MUSIC),
+        others(rooms, _paths(rooms)) if rooms else ([], []),
+        *(named(noises, pattern) for pattern in (LAUGHTER, SCREAMS, COUGHS, MUSIC)),
+        named(voices, OWN_DEVICE),
     ]
     return Corpus(*(kept for kept, _ in parts)), Corpus(*(aside for _, aside in parts))
 

@@ -1,4 +1,4 @@
-"""Random draws for a batch of scenes. No draw is ever looked at, so a GPU never has to wait for Python."""
+"""Random draws for a batch of scenes."""
 
 import math
 

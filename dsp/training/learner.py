@@ -1,11 +1,11 @@
 """One network in training: a step, and all that is needed to go on from it."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
 
+from hopline_dsp.denoise.weights import FORMAT_VERSION, VERSION_KEY
 from training.banks import Sounds
 from training.batches import Batches
 from training.hints import Hints
@@ -25,7 +25,6 @@ class Learner:
         self.memory = self.model.start(self.batches.rows)
 
     def step(self) -> None:
-        """It changes every tensor in place and reads none back, so that `replayed` can record it."""
         batch, goes_on = self.batches.next()
         memory = {name: part * goes_on.view(-1, *[1] * (part.ndim - 1)) for name, part in self.memory.items()}
         output = self.model(batch.noisy, memory)
@@ -36,12 +35,12 @@ class Learner:
         for optimiser in self.optimisers:
             optimiser.step()
         self.total_loss += loss.detach()
-        for name, part in memory.items():
-            self.memory[name].copy_(part.detach())
+        self.memory = {name: part.detach() for name, part in memory.items()}
 
-    def save_weights(self, path: Path) -> None:
+    def save_weights(self, path: Path, **provenance: str) -> None:
         """Rounded to bfloat16, which the kernels widen with a shift, and stored as float16, which NumPy reads."""
-        save_file({name: tensor.bfloat16().half().cpu() for name, tensor in self.model.state_dict().items()}, path)
+        tensors = {name: tensor.bfloat16().half().cpu() for name, tensor in self.model.state_dict().items()}
+        save_file(tensors, path, {VERSION_KEY: str(FORMAT_VERSION), **provenance})
 
     def save_checkpoint(self, path: Path, step: int) -> None:
         unfinished = path.with_suffix(".partial")
@@ -58,15 +57,3 @@ class Learner:
             optimiser.load_state_dict(state | {"param_groups": optimiser.state_dict()["param_groups"]})
             optimiser.param_groups[0]["lr"] = self.lr
         return int(saved["step"])
-
-
-def replayed(step: Callable[[], None]) -> Callable[[], None]:
-    """`step` as a CUDA graph. Python would take longer to launch its thousands of kernels than they take to run."""
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(2):  # whatever is set up on first use cannot be recorded
-            step()
-    with torch.cuda.graph(graph, stream=stream):
-        step()
-    return graph.replay

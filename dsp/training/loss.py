@@ -36,7 +36,9 @@ class Loss:
 
         cosine = ((ours * ideal).sum(0) + 1e-7) * torch.rsqrt(our_power * ideal_power)
         error_db = 10 * torch.log10(1 + 1000 * (ours - ideal).square().sum(0).mean(dim=(1, 2)))
-        lost = (0.9 * ideal_power.mean(dim=2).sqrt() - our_power.mean(dim=2).sqrt()).relu()
+        our_rms, ideal_rms = our_power.mean(dim=2).sqrt(), ideal_power.mean(dim=2).sqrt()
+        # The second part makes muting cost the most, so that a voice is kept when it is in doubt.
+        lost = (0.9 * ideal_rms - our_rms).relu() + 6 * (0.45 * ideal_rms - our_rms).relu()
         return (
             self._compressed_distance(our_power, ideal_power, cosine)
             + _ERROR_DB_WEIGHT * error_db.mean()
@@ -80,11 +82,15 @@ class Loss:
 def _left_voice(output: Output, batch: Batch) -> Tensor:
     """A faint voice opens an agent's detector as a loud one does, so this goes by the gain and not by what is left."""
     ours, noisy = (torch.view_as_real(each).square().sum(dim=(2, 3)) for each in (output.spectrum, batch.noisy))
-    unwanted = batch.clues.stranger * (1 - batch.speech)
+    unwanted = batch.clues.stranger * (1 - batch.clues.kept)
     return (((ours / (noisy + 1e-20)).clamp(max=4) + 1e-4) ** 0.25 * unwanted).mean()
 
 
 def _verdict_error(output: Output, batch: Batch, speech_weight: float) -> Tensor:
     error = functional.binary_cross_entropy_with_logits
+    clues = batch.clues
     speech = error(output.speech, batch.speech) + error(output.noticed_speech, batch.speech)
-    return speech_weight * speech + _KEY_TONE_WEIGHT * error(output.key_tone, batch.key_tone)
+    near = error(output.near, torch.sigmoid(6 * clues.directness), weight=clues.voice)
+    return speech_weight * (speech + (error(output.voice, clues.voice) + near) / 2) + _KEY_TONE_WEIGHT * error(
+        output.key_tone, batch.key_tone
+    )

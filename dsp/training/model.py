@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from hopline_dsp.denoise import recall
 from hopline_dsp.denoise.features import BANDS, BANDS_TO_BINS, LOW_BINS, PLANES, TRENDS, Features
+from hopline_dsp.denoise.weights import VERDICTS
 from training.features import Extractor, Memory, fading_sums
 
 HIDDEN = 160
@@ -22,6 +23,8 @@ class Output(NamedTuple):
     # Log odds, [rows, frames]:
     speech: Tensor
     key_tone: Tensor
+    voice: Tensor
+    near: Tensor
     noticed_speech: Tensor  # the lower layer's opinion, by which the memory of the caller learns
     # For `training.hints`, [rows, frames, HIDDEN]:
     lower: Tensor
@@ -42,7 +45,7 @@ class Denoiser(nn.Module):
         self.remind = nn.Linear(len(recall.RATES) * (TRAITS + 2), HIDDEN, bias=False)
         self.gain = nn.Linear(HIDDEN, BANDS)
         self.context = nn.Linear(HIDDEN, CONTEXT * LOW_BINS)
-        self.verdicts = nn.Linear(HIDDEN, 2)
+        self.verdicts = nn.Linear(HIDDEN, len(VERDICTS))
         self.refine_local = nn.Linear(LOCAL, REFINED)
         self.refine_context = nn.Linear(CONTEXT + 1, REFINED, bias=False)
         self.head = nn.Linear(REFINED, 1 + 2 * TAPS, bias=False)

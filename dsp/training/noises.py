@@ -7,8 +7,8 @@ from scipy import fft, signal
 from hopline_dsp.arrays import Floats
 from training.corpus import RATE, Corpus, cut
 
-_SAMPLES = 12 * RATE
-_KEY_ROWS, _KEY_COLUMNS = (697, 770, 852, 941), (1209, 1336, 1477, 1633)
+SECONDS = 12
+_SAMPLES = SECONDS * RATE
 
 
 def hum(corpus: Corpus, rng: Generator) -> Floats:
@@ -17,7 +17,7 @@ def hum(corpus: Corpus, rng: Generator) -> Floats:
     harmonics = np.arange(1, min(rng.integers(2, 80), RATE / 2 / fundamental))
     strengths = harmonics ** -rng.uniform(0.3, 2) * np.exp(rng.normal(0, 1, len(harmonics)))
     spectrum = np.zeros(_SAMPLES // 2 + 1, np.complex64)
-    bins = np.rint(harmonics * fundamental * _SAMPLES / RATE).astype(int)
+    bins = np.rint(harmonics * fundamental * SECONDS).astype(int)
     spectrum[bins] = strengths * np.exp(2j * np.pi * rng.random(len(harmonics)))
     return fft.irfft(spectrum)
 
@@ -35,17 +35,17 @@ def clicks(corpus: Corpus, rng: Generator) -> Floats:
     kinds = [_strike(rng, seconds=0.0005 * 30 ** rng.random()) for _ in range(rng.integers(1, 6))]
     gap = 0.06 * 12 ** rng.random()
     starts = np.cumsum(rng.gamma(3, gap / 3, 400))
-    return _scattered([kinds[rng.integers(len(kinds))] * np.exp(rng.normal(0, 0.5)) for _ in starts], starts)
+    return scattered([kinds[rng.integers(len(kinds))] * np.exp(rng.normal(0, 0.5)) for _ in starts], starts)
 
 
 def beeps(corpus: Corpus, rng: Generator) -> Floats:
-    """One or two pure tones that are not a telephone key's."""
+    """One or two pure tones that are not a telephone's."""
     hz = rng.choice(
-        [rng.uniform(900, 4500, 1), rng.uniform(1900, 4500, 2) / [rng.uniform(1, 4), 1]][rng.integers(2)], 2
+        [rng.uniform(2300, 4500, 1), rng.uniform(2300, 4500, 2) / [rng.uniform(1, 4), 1]][rng.integers(2)], 2
     )
     length = rng.uniform(0.05, 0.6)
-    starts = np.arange(0, _SAMPLES / RATE, length + rng.uniform(0.05, 2))
-    return _scattered([_tones(hz, np.ones(2), length, rng) for _ in starts], starts)
+    starts = np.arange(0, SECONDS, length + rng.uniform(0.05, 2))
+    return scattered([sines(hz, np.ones(2), length, rng) for _ in starts], starts)
 
 
 def bangs(corpus: Corpus, rng: Generator) -> Floats:
@@ -55,25 +55,10 @@ def bangs(corpus: Corpus, rng: Generator) -> Floats:
         sound = _recorded_onset(corpus, rng) if rng.random() < 0.5 else _strike(rng, 0.005 * 40 ** rng.random())
         loudest = np.convolve(np.square(sound), np.full(RATE // 10, 10 / RATE))[:: RATE // 100].max()
         sounds.append(sound / np.sqrt(loudest + 1e-12))
-    return _scattered(sounds, rng.uniform(0, 1.3 * _SAMPLES / RATE, 2) * [0.6, 1])
+    return scattered(sounds, rng.uniform(0, 1.3 * SECONDS, 2) * [0.6, 1])
 
 
-def key_tones(corpus: Corpus, rng: Generator) -> Floats:
-    """Dialling by hand or by machine, at an RMS of one while a key is down."""
-    sounds, starts, start = [], [], 0.0
-    while start < _SAMPLES / RATE:
-        length, gap = 0.04 * 10 ** rng.random(2) if rng.random() < 0.85 else rng.uniform(0.4, 2, 2)
-        for _ in range(rng.integers(1, 12) if length < 0.4 else 1):
-            strengths = np.array([1, 10 ** (rng.uniform(-6, 5) / 20)])
-            hz = np.array([rng.choice(_KEY_ROWS), rng.choice(_KEY_COLUMNS)])
-            sounds.append(_tones(hz, strengths * 2**0.5 / np.linalg.norm(strengths), length, rng))
-            starts.append(start)
-            start += length + gap
-        start += rng.uniform(0.3, 5)
-    return _scattered(sounds, np.array(starts))
-
-
-def _tones(hz: Floats, strengths: Floats, seconds: float, rng: Generator) -> Floats:
+def sines(hz: Floats, strengths: Floats, seconds: float, rng: Generator) -> Floats:
     time = np.arange(int(seconds * RATE)) / RATE
     tones = strengths @ np.sin(2 * np.pi * (hz[:, None] * time + rng.random((len(hz), 1))))
     return tones * signal.windows.tukey(len(time), rng.choice([0, 0.002, 0.01]) / seconds)
@@ -102,7 +87,7 @@ def _recorded_onset(corpus: Corpus, rng: Generator) -> Floats:
     return onset * np.linspace(5, 0, len(onset)).clip(0, 1)
 
 
-def _scattered(sounds: list[Floats], starts_s: Floats) -> Floats:
+def scattered(sounds: list[Floats], starts_s: Floats) -> Floats:
     track = np.zeros(_SAMPLES, np.float32)
     for sound, start in zip(sounds, starts_s, strict=True):
         place = track[int(start * RATE) :][: len(sound)]

@@ -1,35 +1,72 @@
-"""How the training of the two networks differs. Shares are of scenes."""
+"""How the training of the two networks differs. Shares are of scenes, unless a comment says otherwise."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
+from typing import Annotated, get_type_hints
 
 from hopline_dsp.pipelines.denoise import Denoise, Isolate
+
+Share = Annotated[float, "from 0 to 1"]
+
+# A scene has at most one of each group.
+_EXCLUSIVE = (("outburst", "soft_outburst"), ("near_in_a_room", "far_in_a_room"), ("narrow_band", "limited_band"))
 
 
 @dataclass(frozen=True)
 class Recipe:
     pipeline: type[Denoise]
     steps: int
+    learning_rate: float  # at its peak
     scenes: int  # mixed for each step
     chunks: int  # in a scene. The state runs through all of them, and the gradients through one
     frames: int  # in a chunk
 
+    # Who is heard:
     keeps_others: bool
-    other_voice: float
-    change_of_caller: float  # where there is another voice
-    change_of_lone_caller: float  # unless this is common, any soft voice in a room is taken for a stranger
-    outburst: float
-    soft_outburst: float  # without these, a note that is softer than the caller's speech is taken for music
-    bang: float
-    unbroken_speech: float
-    near_in_a_room: float
-    far_in_a_room: float
-    ideal_dry_share: float  # of the input, in what the loss aims for. Below `dry_share`, it presses noise to that limit
+    other_voice: Share
+    direct_other: Share  # of other voices. These are as close to the microphone as the caller, and are kept
+    interrupter: Share  # a prompt or a person who talks over the caller, and leaves
+    change_of_caller: Share  # where there is another voice
+    change_of_lone_caller: Share  # unless this is common, any soft voice in a room is taken for a stranger
+    outburst: Share
+    soft_outburst: Share  # without these, a note that is softer than the caller's speech is taken for music
+    bang: Share
+    interlude: Share  # music, coughs or the like, in the caller's pauses and as loud as they are
+    unbroken_speech: Share
+    near_in_a_room: Share
+    far_in_a_room: Share
+    own_device: Share  # of voices: recorded by the speaker, and not in a studio
+
+    # What the line does:
+    handset_tone: Share  # of voices
+    narrow_band: Share
+    limited_band: Share
+    coded: Share  # of narrow-band scenes
+    suppressor: Share
+    gain_control: Share
+    lost_packets: Share
+
+    # The loss:
+    ideal_dry_share: Share  # of the input, in what the loss aims for. Below `dry_share`, it presses noise to that limit
     left_noise_weight: float  # extra loss on output that is louder than the speech
     lost_speech_weight: float  # extra loss on frames that are turned down as a whole
     envelope_weight: float
     speech_weight: float  # of the loss on the chance of speech, which is what teaches who the caller is
     hint_weight: float
     left_voice_weight: float  # extra loss on frames of the other voice alone that are not turned down
+
+    def __post_init__(self) -> None:
+        shares = [name for name, kind in get_type_hints(Recipe, include_extras=True).items() if kind == Share]
+        for name in shares:
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"{name} is a share, from 0 to 1; got {getattr(self, name)}")
+        for names in _EXCLUSIVE:
+            if (total := sum(getattr(self, name) for name in names)) > 1 + 1e-9:
+                raise ValueError(f"{' and '.join(names)} add up to {total:g}; together they must be at most 1")
+
+    def describe(self) -> str:
+        """As JSON, for the metadata of the weights."""
+        return json.dumps(asdict(self) | {"pipeline": self.pipeline.name})
 
     @property
     def dry_share(self) -> float:
@@ -40,19 +77,31 @@ class Recipe:
 DENOISE = Recipe(
     Denoise,
     steps=20000,
+    learning_rate=2e-3,
     scenes=8,
     chunks=4,
     frames=200,
     keeps_others=True,
     other_voice=0.05,
+    direct_other=0.3,
+    interrupter=0,
     change_of_caller=0.05,
-    change_of_lone_caller=0.05,
+    change_of_lone_caller=0.08,
     outburst=0.25,
     soft_outburst=0,
     bang=0.1,
+    interlude=0.12,
     unbroken_speech=0.65,
-    near_in_a_room=0.15,
-    far_in_a_room=0.05,
+    near_in_a_room=0.12,
+    far_in_a_room=0.06,
+    own_device=0.08,
+    handset_tone=0.1,
+    narrow_band=0.16,
+    limited_band=0.06,
+    coded=0.2,
+    suppressor=0.02,
+    gain_control=0.03,
+    lost_packets=0.03,
     ideal_dry_share=0,
     left_noise_weight=0.6,
     lost_speech_weight=0,
@@ -64,25 +113,37 @@ DENOISE = Recipe(
 ISOLATE = Recipe(
     Isolate,
     steps=20000,
+    learning_rate=2e-3,
     scenes=3,
     chunks=6,
     frames=320,
     keeps_others=False,
     other_voice=0.62,
+    direct_other=0.18,
+    interrupter=0.3,
     change_of_caller=0.1,
-    change_of_lone_caller=0.5,
-    outburst=0.5,
-    soft_outburst=0.5,
+    change_of_lone_caller=0.4,
+    outburst=0.45,
+    soft_outburst=0.35,
     bang=0.2,
+    interlude=0.2,
     unbroken_speech=0.25,
     near_in_a_room=0.45,
-    far_in_a_room=0.2,
+    far_in_a_room=0.17,
+    own_device=0.25,
+    handset_tone=0.5,
+    narrow_band=0.55,
+    limited_band=0.05,
+    coded=0.45,
+    suppressor=0.15,
+    gain_control=0.25,
+    lost_packets=0.15,
     ideal_dry_share=0.005,
-    left_noise_weight=0.3,
+    left_noise_weight=0.45,
     lost_speech_weight=0.12,
     envelope_weight=0.8,
     speech_weight=0.2,
     hint_weight=0.1,
-    left_voice_weight=1,
+    left_voice_weight=0.8,
 )
 RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}

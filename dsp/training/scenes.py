@@ -12,16 +12,18 @@ from torch import Tensor
 from torch.fft import irfft, rfft
 from torch.nn import functional
 
+from training import line
 from training.banks import Chooser, Sounds
 from training.corpus import RATE
 from training.dice import Dice, from_db
 from training.recipes import Recipe
-from training.script import FRAME_RATE, Part, Script
+from training.script import FRAME_RATE, NEAR_DB, Part, Script
 
 HOP = RATE // FRAME_RATE
 _CURVE_HZ = np.geomspace(20, RATE / 2, 14)
 _SPEECH_RANGE_DB = 27  # a frame counts as speech down to this far under its talker's level
 _SPEECH_HOLD = 6  # frames
+_LONGEST_SMEAR = RATE * 4 // 1000
 
 
 class Scenes(NamedTuple):
@@ -30,21 +32,22 @@ class Scenes(NamedTuple):
     rate: Tensor  # [rows, 1]: the sample rate whose bandwidth they have
     # For each frame, [rows, frames]:
     level: Tensor  # the RMS that the kept talker has, or last had
-    speech: Tensor
-    key_tone: Tensor
+    speech: Tensor  # words that are kept
+    key_tone: Tensor  # or another of a telephone's signals
     clues: Tensor  # [rows, frames, `Clues`]
 
 
 class Clues(NamedTuple):
     """What training knows of each frame, mostly for `training.hints` to ask."""
 
-    voice: Tensor  # someone speaks
-    stranger: Tensor  # the other voice can be heard
+    voice: Tensor  # anyone's words can be heard
+    kept: Tensor  # a kept voice sounds, with words or without
+    stranger: Tensor  # a voice that should go can be heard
     met_stranger: Tensor  # it has been
     first_caller: Tensor  # the first caller has spoken, and is still the caller
     can_follow: Tensor  # the scene would be right after another in the same call, too
     # Of the loudest voice, in tens of dB:
-    directness: Tensor
+    directness: Tensor  # over that from which a voice is near
     level: Tensor  # against the first caller's
 
 
@@ -58,66 +61,102 @@ class SceneMaker:
         self.curve_basis = torch.as_tensor(np.maximum(0, 1 - abs(position - points[:, None])), dtype=torch.float32)
 
         chooser = self.bank.chooser
-        self.callers = chooser({"speech": 0.925, "high voices": 0.05, "held vowels": 0.02, "laughter": 0.005})
-        self.outbursts = chooser({"speech": 0.15, "high voices": 0.3, "held vowels": 0.4, "laughter": 0.15})
-        self.others = chooser({"speech": 0.78, "programmes": 0.19, "high voices": 0.03})
-        self.noises = chooser({"noise": 0.81, "crowds": 0.09, "clicks": 0.06, "hum": 0.03, "beeps": 0.01})
-        self.faint_noises = chooser({"noise": 0.72, "crowds": 0.07, "clicks": 0.09, "hum": 0.11, "beeps": 0.01})
-        self.bangs, self.key_tones = chooser({"bangs": 1}), chooser({"key tones": 1})
+        speakers = {"speech": 1 - recipe.own_device, "own device": recipe.own_device}
+        wordless = {"held vowels": 0.015, "laughter": 0.006, "screams": 0.012, "made screams": 0.003}
+        self.speakers, self.callers = chooser(speakers), chooser(speakers | wordless | {"high voices": 0.045})
+        wordless = {"held vowels": 0.27, "laughter": 0.15, "screams": 0.22, "made screams": 0.08}
+        self.outbursts = chooser(wordless | {"speech": 0.1, "high voices": 0.18})
+        self.others = chooser(speakers | {"programmes": 0.22, "high voices": 0.03})
+        rare = {"music": 0.04, "coughs": 0.005, "beeps": 0.01}
+        self.noises = chooser({"noise": 0.8, "crowds": 0.08, "clicks": 0.04, "hum": 0.025} | rare)
+        self.faint_noises = chooser({"noise": 0.7, "crowds": 0.06, "clicks": 0.08, "hum": 0.105} | rare)
+        self.interludes = chooser({"music": 0.33, "tunes": 0.25, "coughs": 0.3, "noise": 0.12})
+        self.bangs, self.key_tones, self.call_tones = (
+            chooser({name: 1}) for name in ("bangs", "key tones", "call tones")
+        )
 
     def make(self) -> Scenes:
         dice = self.dice
         script = Script(self.recipe, dice, self.frames)
         channel, rate = self._channel()
-        caller, other = self._callers(script, channel), self._other(script, channel)
+        (caller, has_words), other = self._callers(script, channel), self._other(script, channel)
         kept = caller + other * self._per_sample(script.other_kept)
-        speech = _held(self._frame_rms(kept) > script.kept_level * 10 ** (-_SPEECH_RANGE_DB / 20))
-
         snr_db = self._snr_db(script)
         noise = self._noise(channel) * from_db(script.softest_db - snr_db)
+        speech, clues = _labels(script, has_words, *map(self._frame_rms, (kept, caller, other, noise)))
         if self.recipe.keeps_others:
             # A floor as faint as a studio's belongs to the recording; chasing it would only damage clean speech.
             kept = kept + noise * ((snr_db - 28) / 10).clamp(0, 1)
-        bangs = self._read(self.bangs, dice.uniform(-0.3, 0.3).exp2()) * dice.chance(self.recipe.bang)
-        bangs = irfft(rfft(bangs) * channel) * from_db(dice.uniform(0, 32))
-        tones = self._read(self.key_tones, dice.uniform(0.985, 1.015)) * dice.chance(0.05)
-        noisy = caller + other + noise + bangs + tones * from_db(dice.uniform(-12, 15))
+        tones = self._tones(script)
+        noisy = caller + other + noise + self._disturbances(script, channel) + tones * from_db(dice.uniform(-12, 15))
 
+        pairs = zip(torch.stack([noisy, kept], dim=1), rate, strict=True)
+        noisy, kept = torch.stack([line.carried(pair, self.recipe, bool(hz == 8000)) for pair, hz in pairs], dim=1)
         gain = from_db(dice.normal(-26, 5))
         noisy, kept = self._damaged(noisy * gain, kept * gain, gain, rate)
-        muted = self._mutings()
-        sounding, open_line = ~muted, self._per_sample(1 - muted.float()) == 1
-        key_tone = (self._frame_rms(tones) > 0.3) & sounding
-        clues = _clues(script, self._frame_rms(caller) * sounding, self._frame_rms(other) * sounding)
-        tracks = (script.kept_level * gain, speech * sounding, key_tone.float(), torch.stack(clues, dim=-1))
+        sounding = 1 - self._mutings().float()
+        open_line = self._per_sample(sounding) == 1
+        clues = clues._replace(**{name: getattr(clues, name) * sounding for name in ("voice", "kept", "stranger")})
+        key_tone = (self._frame_rms(tones) > 0.3) * sounding
+        tracks = (script.kept_level * gain, speech * sounding, key_tone, torch.stack(clues, dim=-1))
         return Scenes(noisy * open_line, kept * open_line, rate, *tracks)
 
-    def _callers(self, script: Script, channel: Tensor) -> Tensor:
-        dice = self.dice
-        recording, speed, tone = self.callers(dice.rows), self._voice_speed(), self._voice_tone() * channel
-        voice = self.bank.read(recording, speed, self.samples)
-        outburst = dice.sometimes(0.3, voice, self._read(self.outbursts, self._voice_speed()))
-        room = self._room()
-        first = self._placed(voice, script.first, tone, room, outburst * self._per_sample(script.outburst))
+    def _callers(self, script: Script, channel: Tensor) -> tuple[Tensor, Tensor]:
+        """All voices but the other one, and the frames in which what they utter is words."""
+        dice, bank = self.dice, self.bank
+        recording, tone = self.callers(dice.rows), self._voice_tone() * channel
+        voice, burst = bank.read(recording, self._voice_speed(), self.samples), self.outbursts(dice.rows)
+        own_burst = dice.chance(0.2)
+        outburst = torch.where(own_burst, voice, bank.read(burst, self._voice_speed(), self.samples))
+        smear, room = self._smear(), self._room()
+        total = self._placed(voice, script.first, tone, smear, room, outburst * self._per_sample(script.outburst))
 
-        successor = torch.where(script.moves, voice, self._read(self.callers, self._voice_speed()))
-        tone = tone * self._curve(ripple_db=dice.uniform(0, 3), tilt_db=dice.normal(0, 4))
-        return irfft(first + self._placed(successor, script.later, tone, dice.sometimes(0.5, room, self._room())))
+        if script.changed.any():
+            successor = torch.where(script.moves, voice, self._read(self.speakers, self._voice_speed()))
+            tone = tone * self._curve(ripple_db=dice.uniform(0, 3), tilt_db=dice.normal(0, 4))
+            total += self._placed(successor, script.later, tone, smear, dice.sometimes(0.5, room, self._room()))
+        if script.interrupter.gate.any():
+            prompt = self._read(self.speakers, self._voice_speed())
+            tone, smear = self._voice_tone(handset=0.15) * channel, self._smear(handset=0.15)
+            total += self._placed(prompt, script.interrupter, tone, smear, self._room())
+
+        has_words = bank.has_words[recording] | (script.changed & ~script.moves)
+        bursting = (_held(script.outburst > 0, FRAME_RATE // 3) > 0) & (script.first.gate + script.later.gate == 0)
+        has_words = torch.where(bursting & ~own_burst, bank.has_words[burst], has_words)
+        return irfft(total), has_words | (script.interrupter.gate > 0)
 
     def _other(self, script: Script, channel: Tensor) -> Tensor:
         dice = self.dice
+        if not script.has_other.any():
+            return torch.zeros(dice.rows, self.samples)
         loudspeaker = _high_pass(self.hz, dice.sometimes(0.2, dice.uniform(100, 350), 1.0))
         voice, tone = self._read(self.others, self._voice_speed()), self._voice_tone() * loudspeaker * channel
-        return irfft(self._placed(voice, script.other, tone, self._room()))
+        return irfft(self._placed(voice, script.other, tone, self._smear(), self._room()))
 
-    def _placed(self, voice: Tensor, part: Part, tone: Tensor, room: Tensor, extra: Tensor | None = None) -> Tensor:
+    def _placed(
+        self, voice: Tensor, part: Part, tone: Tensor, smear: Tensor, room: Tensor, extra: Tensor | float = 0
+    ) -> Tensor:
         """The spectrum of a voice as the microphone has it. `extra` goes the same way, but does not set its level."""
-        response = tone * (1 + room * from_db(-part.directness_db))
+        impulse = room * from_db(-part.directness_db)
+        impulse[:, : smear.shape[1]] += smear
+        response = tone * rfft(impulse, self.samples)
         response = response * (from_db(part.level_db) / self._rms(rfft(voice) * response))
-        dry = voice * self._per_sample(part.gate)
         # The convolution is circular, so the scene's last sound would otherwise echo at its start.
         fade_out = (torch.arange(self.samples, 0, -1) / (RATE / 4) - 1).clamp(0, 1)
-        return rfft((dry if extra is None else dry + extra) * fade_out) * response
+        return rfft((voice * self._per_sample(part.gate) + extra) * fade_out) * response
+
+    def _disturbances(self, script: Script, channel: Tensor) -> Tensor:
+        """Sounds that are as loud as the caller or louder, and should go."""
+        dice = self.dice
+        bangs = self._read(self.bangs, dice.uniform(-0.3, 0.3).exp2()) * dice.chance(self.recipe.bang)
+        interlude = self._read(self.interludes, dice.uniform(-0.3, 0.3).exp2()) * self._per_sample(script.interlude)
+        sounds = bangs * from_db(dice.uniform(0, 32)) + interlude * from_db(dice.uniform(-12, 8))
+        return irfft(rfft(sounds) * channel * self._curve(ripple_db=dice.uniform(0, 4), tilt_db=dice.normal(0, 6)))
+
+    def _tones(self, script: Script) -> Tensor:
+        speed, dialling = self.dice.uniform(0.985, 1.015), self.dice.chance(0.05)
+        recording = torch.where(dialling, self.key_tones(self.dice.rows), self.call_tones(self.dice.rows))
+        return self.bank.read(recording, speed, self.samples) * self._per_sample(script.call_tones.maximum(dialling))
 
     def _snr_db(self, script: Script) -> Tensor:
         dice = self.dice
@@ -139,7 +178,7 @@ class SceneMaker:
             spectrum = rfft(dice.sometimes(0.12, recorded.flip(1), recorded))
             spectrum = spectrum * self._curve(ripple_db=dice.uniform(0, 8), tilt_db=dice.normal(-7, 13))
             total = total + spectrum * (gain / self._rms(spectrum))
-        total = total * (1 + self._room() * dice.chance(0.15) * dice.uniform(0.2, 2))
+        total = total * (1 + rfft(self._room(), self.samples) * dice.chance(0.15) * dice.uniform(0.2, 2))
         noise = irfft(total * dice.sometimes(0.75, channel, 1.0))
         swells = from_db(dice.normal(0, dice.uniform(2, 10) * dice.chance(0.2), self.frames // 70 + 2))
         noise = noise * self._per_sample(swells)
@@ -170,30 +209,39 @@ class SceneMaker:
     def _channel(self) -> tuple[Tensor, Tensor]:
         """The response of whatever carried the audio, and its sample rate."""
         dice = self.dice
-        kind = dice.uniform(0, 1) * (1 if self.recipe.keeps_others else 0.7)  # isolate is above all for telephones
-        telephone, narrow, limited = kind < 0.14, kind < 0.18, kind < 0.26
+        kind, share = dice.uniform(0, 1), self.recipe.narrow_band
+        telephone, narrow, limited = kind < 0.65 * share, kind < share, kind < share + self.recipe.limited_band
         low = torch.where(telephone, dice.uniform(150, 380), dice.sometimes(0.5, dice.uniform(20, 150), 1.0))
         high = torch.where(limited, dice.uniform(3400, 7000), dice.uniform(7000, 8600))
         high = torch.where(narrow, dice.uniform(3300, torch.where(telephone, 3700.0, 4200.0)), high)
         rate = torch.where(limited, dice.sometimes(0.3, 12000, RATE), RATE)
-        rate = torch.where(narrow, dice.sometimes(0.7, 8000, RATE), rate)
+        rate = torch.where(narrow, dice.sometimes(0.8, 8000, RATE), rate)
         rise = _high_pass(self.hz, low) ** dice.uniform(0.5, 2.5)
         return torch.sigmoid((high - self.hz) / dice.uniform(15, 120)) * rise * (self.hz <= rate / 2), rate
 
     def _voice_speed(self) -> Tensor:
         return self.dice.sometimes(0.04, self.dice.uniform(0.2, 0.6), self.dice.uniform(-0.22, 0.22)).exp2()
 
-    def _voice_tone(self) -> Tensor:
+    def _voice_tone(self, handset: float = 1) -> Tensor:
         dice = self.dice
         proximity = 1 + dice.uniform(0, 4) * dice.chance(0.3) / (1 + (self.hz / dice.uniform(80, 250)) ** 2)
-        return self._curve(ripple_db=dice.uniform(0, 5), tilt_db=dice.normal(0, 6)) * proximity
+        coloured = dice.chance(handset * self.recipe.handset_tone)
+        ripple_db, tilt_db = dice.uniform(0, 5 + 3 * coloured), dice.normal(0, 6 + 8 * coloured) - 4 * coloured
+        return self._curve(ripple_db, tilt_db) * proximity
+
+    def _smear(self, handset: float = 1) -> Tensor:
+        """The direct sound, with an energy of one. A handset's filters spread it over a few milliseconds."""
+        dice, delays = self.dice, torch.arange(_LONGEST_SMEAR)
+        taps = dice.normal(0, 1, _LONGEST_SMEAR) * (-3 * delays / dice.uniform(4, _LONGEST_SMEAR)).exp()
+        taps = taps * dice.uniform(0.2, 1.5) * dice.chance(handset * self.recipe.handset_tone) + (delays == 0)
+        return taps / taps.norm(dim=1, keepdim=True)
 
     def _curve(self, ripple_db: Tensor, tilt_db: Tensor) -> Tensor:
         points = self.dice.normal(0, ripple_db, len(_CURVE_HZ)) + tilt_db * torch.linspace(0, 1, len(_CURVE_HZ))
         return from_db(points) @ self.curve_basis
 
     def _room(self) -> Tensor:
-        return rfft(self.rooms[self.dice.index(0, len(self.rooms))[:, 0]], self.samples)
+        return self.rooms[self.dice.index(0, len(self.rooms))[:, 0]]
 
     def _read(self, choose: Chooser, speed: Tensor) -> Tensor:
         return self.bank.read(choose(self.dice.rows), speed, self.samples)
@@ -212,24 +260,31 @@ class SceneMaker:
         )
 
 
-def _clues(script: Script, caller_rms: Tensor, other_rms: Tensor) -> Clues:
-    other_speaks = other_rms > from_db(script.other.level_db - 15)
-    stranger = _held(other_speaks & (other_rms > caller_rms / 3))
-    is_other = other_rms > caller_rms
+def _labels(
+    script: Script, has_words: Tensor, kept: Tensor, caller: Tensor, other: Tensor, noise: Tensor
+) -> tuple[Tensor, Clues]:
+    """From each frame's RMS: where kept words are, and all else that is known."""
+    sounds = _held(kept > script.kept_level * 10 ** (-_SPEECH_RANGE_DB / 20))
+    is_other = other > caller
+    speech = sounds * (has_words | (is_other & (script.other_kept > 0)))
+    other_speaks = other > from_db(script.other.level_db - 15)
+    stranger = _held(other_speaks & (other > caller / 3) & (script.other_kept == 0))
     directness_db = torch.where(script.changed, script.later.directness_db, script.first.directness_db)
-    return Clues(
-        voice=torch.where(is_other, other_speaks, caller_rms > script.kept_level / 6).float(),
+    directness_db = torch.where(script.interrupter.gate > 0, script.interrupter.directness_db, directness_db)
+    return speech, Clues(
+        voice=speech.maximum(_held(other > from_db(script.other.level_db - 20).maximum(noise / 2))),
+        kept=sounds,
         stranger=stranger,
         met_stranger=(stranger.cumsum(dim=1) > FRAME_RATE / 3).float(),
-        first_caller=((script.time > script.starts[:, :1]) & ~script.changed).float(),
-        can_follow=(~script.other_is_first).float().expand_as(stranger),
-        directness=(torch.where(is_other, script.other.directness_db, directness_db).clamp(max=22) - 10) / 10,
+        first_caller=((script.time > script.starts[:, :1]) & ~script.changed & ~script.opens_with_a_prompt).float(),
+        can_follow=(~script.other_is_first & ~script.other_takes_over).float().expand_as(stranger),
+        directness=(torch.where(is_other, script.other.directness_db, directness_db).clamp(max=22) - NEAR_DB) / 10,
         level=torch.where(is_other, script.other.level_db / 10, 2 * script.kept_level.log10()),
     )
 
 
-def _held(frames: Tensor) -> Tensor:
-    return functional.max_pool1d(functional.pad(frames.float(), (_SPEECH_HOLD, 0)), _SPEECH_HOLD + 1, 1)
+def _held(frames: Tensor, hold: int = _SPEECH_HOLD) -> Tensor:
+    return functional.max_pool1d(functional.pad(frames.float(), (hold, 0)), hold + 1, 1)
 
 
 def _high_pass(hz: Tensor, corner: Tensor) -> Tensor:

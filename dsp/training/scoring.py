@@ -48,12 +48,15 @@ def read_named_pairs(folder: Path) -> dict[str, Pair]:
     return pairs
 
 
-def as_telephone(pair: Pair) -> Pair:
+def as_telephone(pair: Pair, mu_law: bool = True) -> Pair:
     """Both sides limited to 300–3400 Hz at 8 kHz, and the noisy one through mu-law."""
     band = signal.firwin(255, [300, 3400], pass_zero=False, fs=8000)
     clean, noisy = (signal.convolve(soxr.resample(x, pair.rate, 8000), band, "same") for x in pair[:2])
-    coded = pcm.encode(noisy.astype(np.float32), pcm.Encoding.mulaw)
-    return Pair(clean.astype(np.float32), pcm.decode(coded, pcm.Encoding.mulaw), 8000)
+    return Pair(clean.astype(np.float32), through_mu_law(noisy) if mu_law else noisy.astype(np.float32), 8000)
+
+
+def through_mu_law(audio: Floats) -> Floats:
+    return pcm.decode(pcm.encode(audio.astype(np.float32), pcm.Encoding.mulaw), pcm.Encoding.mulaw)
 
 
 def streamed(pipeline: Pipeline, **params: Any) -> Denoise:

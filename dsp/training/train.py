@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from safetensors.numpy import load_file
 
+from hopline_dsp.denoise.weights import read_weights
 from training.banks import Sounds
 from training.corpus import Corpus, add_corpus_arguments, load_corpus
-from training.learner import Learner, replayed
+from training.learner import Learner
 from training.recipes import RECIPES, Recipe
 from training.widening import load_widened
 
@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--start-from", type=Path, metavar="WEIGHTS", help="tune these instead of starting anew")
     parser.add_argument("--steps", type=int, help="length of the whole run (the recipe's)")
     parser.add_argument("--rows", type=int, help="streams in a batch (the recipe's)")
-    parser.add_argument("--lr", type=float, default=3e-3, help="peak learning rate (%(default)s)")
+    parser.add_argument("--lr", type=float, help="peak learning rate (the recipe's)")
     parser.add_argument("--validate-every", type=int, default=1000, help="steps between saved weights (%(default)s)")
     parser.add_argument("--validation-scenes", type=int, default=40, help="set-aside scenes to score them on, or 0")
     parser.add_argument("--variety", type=float, default=1, help="scales the number of generated sounds (%(default)s)")
@@ -48,7 +48,8 @@ def main() -> None:
     recipe = RECIPES[args.pipeline]
     if args.rows:
         recipe = replace(recipe, scenes=math.ceil(args.rows / recipe.chunks))
-    steps, out = args.steps or recipe.steps, args.out or Path("runs", args.pipeline)
+    recipe = replace(recipe, steps=args.steps or recipe.steps, learning_rate=args.lr or recipe.learning_rate)
+    steps, out = recipe.steps, args.out or Path("runs", args.pipeline)
     torch.manual_seed(0)
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
@@ -67,21 +68,19 @@ def main() -> None:
         done = learner.load_checkpoint(checkpoint)
         print(f"Resuming after step {done}")
     elif args.start_from:
-        load_widened(learner.model, load_file(args.start_from))
+        load_widened(learner.model, read_weights(args.start_from))
     torch.manual_seed(done + 1)
 
-    take_step = replayed(learner.step) if learner.lr.is_cuda else learner.step
-    learner.total_loss.zero_()
     started = time.monotonic()
     for step in range(done + 1, steps + 1):
-        learner.lr.fill_(args.lr * learning_rate_share(step, steps))
-        take_step()
+        learner.lr.fill_(recipe.learning_rate * learning_rate_share(step, steps))
+        learner.step()
         if step % args.validate_every == 0 or step == steps:
             loss, done = learner.total_loss.item() / (step - done), step
             if not math.isfinite(loss):
                 raise SystemExit(f"the loss is {loss} at step {step}; run again, perhaps with a lower --lr, to resume")
             learner.total_loss.zero_()
-            learner.save_weights(weights := out / f"step-{step}.safetensors")
+            learner.save_weights(weights := out / f"step-{step}.safetensors", step=str(step), recipe=recipe.describe())
             learner.save_checkpoint(checkpoint, step)
             progress = {"step": step, "seconds": round(time.monotonic() - started), "loss": round(loss, 4)}
             print(json.dumps(progress | score(weights)), flush=True)

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from pesq import PesqError, pesq
 from pystoi import stoi
-from safetensors.numpy import load_file
 
 from hopline_dsp import Pipeline
 from hopline_dsp.arrays import Floats
 from hopline_dsp.denoise.network import Network
+from hopline_dsp.denoise.weights import read_weights
 from training.banks import Sounds
 from training.corpus import RATE, Corpus, add_corpus_arguments, load_corpus
 from training.recipes import RECIPES, Recipe
@@ -31,7 +31,7 @@ class Validation:
             self.scenes = [[part[0].numpy() for part in maker.make()] for _ in range(scenes)]
 
     def score(self, weights: Path) -> dict[str, float]:
-        return self.measure(self.recipe.pipeline(Network(load_file(weights))))
+        return self.measure(self.recipe.pipeline(Network(read_weights(weights))))
 
     def measure(self, pipeline: Pipeline, **params: float) -> dict[str, float]:
         """Means over the scenes. `lost` is the share of seconds of speech that come out more than 3 dB down."""

@@ -1,6 +1,7 @@
-"""Voices that read speech lacks: children's and shouted pitches, singing, and a programme of changing speakers."""
+"""Voices that read speech lacks: children's pitches, singing, screams, and a programme of changing speakers."""
 
 import numpy as np
+import soxr
 from numpy.random import Generator
 from scipy import ndimage, signal
 
@@ -55,6 +56,28 @@ def held_vowels(corpus: Corpus, rng: Generator) -> Floats:
     return _harmonics(pitch, ndimage.uniform_filter1d(envelope, rng.integers(1, 9), axis=0), formant_shift=1)
 
 
+def screams(corpus: Corpus, rng: Generator) -> Floats:
+    """Cries that rise and fall, far above any speaking pitch, with the flutter and the breath that make them rough."""
+    pitch, envelope = np.full(_FRAMES, 600.0), np.zeros((_FRAMES, len(_HZ)))
+    start, centre = 0, 300 * 5.5 ** rng.random()
+    while start < _FRAMES - 20:
+        cry = slice(start, min(start + rng.integers(25, 250), _FRAMES))
+        progress = np.linspace(0.02, 0.98, cry.stop - start)
+        arch = np.sin(np.pi * progress ** rng.uniform(0.4, 1.3)) ** rng.uniform(0.15, 0.8)
+        pitch[cry] = centre * 2 ** (rng.uniform(-0.2, 0.2) + rng.uniform(0.1, 0.7) * (arch - 1))
+        shape = _formants(rng) ** 0.6 * np.maximum(_HZ / 1500, 1) ** -rng.uniform(0.5, 2.5) * (0.6 * centre < _HZ)
+        envelope[cry] = arch[:, None] * shape / np.linalg.norm(np.interp(centre * np.arange(1, 12), _HZ, shape))
+        start = cry.stop + rng.integers(5, 50)
+    pitch *= np.exp(_wander(rng, rng.uniform(0.003, 0.03), frames=1) + _wander(rng, rng.uniform(0, 0.04), frames=8))
+    tone = _harmonics(pitch, envelope, formant_shift=1.2, highest=2000)
+    flutter = soxr.resample(rng.standard_normal(len(tone) // 40), 1, 40) * rng.uniform(0, 0.7)
+    breath = _TRANSFORM.stft(rng.standard_normal(len(tone)))
+    breath[:, :_FRAMES] *= envelope.T
+    breath[:, _FRAMES:] = 0
+    hiss = _TRANSFORM.istft(breath, k1=len(tone))
+    return (tone * (1 + flutter) + hiss * (tone.std() / hiss.std() * 10 ** rng.uniform(-1.6, -0.1))).astype(np.float32)
+
+
 def programme(corpus: Corpus, rng: Generator) -> Floats:
     """One speaker after another, as from a television."""
     speakers = [corpus.speech[index] for index in rng.integers(len(corpus.speech), size=3)]
@@ -62,9 +85,9 @@ def programme(corpus: Corpus, rng: Generator) -> Floats:
     return np.concatenate([turn * signal.windows.tukey(len(turn), 0.02) for turn in turns]).astype(np.float32)
 
 
-def _harmonics(pitch: Floats, envelope: Floats, formant_shift: float) -> Floats:
+def _harmonics(pitch: Floats, envelope: Floats, formant_shift: float, highest: float = 850) -> Floats:
     """Every harmonic of `pitch` [frames], at the amplitude that `envelope` [frames, bins] has there."""
-    pitch = pitch.clip(100, 850)
+    pitch = pitch.clip(100, highest)
     phase = (np.cumsum(_per_sample(pitch), dtype=np.float64) / RATE % 1 * 2 * np.pi).astype(np.float32)
     total = np.zeros_like(phase)
     for number in range(1, int(RATE / 2 / pitch.min()) + 1):

@@ -25,7 +25,9 @@ class Estimate(NamedTuple):
     high_gains: Floats  # [frames, BANDS - LOW_BINS]
     taps: Floats  # [6, frames, LOW_BINS]: real and imaginary, on the previous frame, the bin below and the bin above
     speech: Floats  # [frames]: the chance of speech that is kept
-    key_tone: Floats  # [frames]: the log odds of a telephone key's tone
+    key_tone: Floats  # [frames]: the log odds of a telephone's tone
+    voice: Floats  # [frames]: the chance that anyone speaks
+    near: Floats  # [frames]: the chance that whoever speaks is close to the microphone
 
 
 class Network:
@@ -86,8 +88,8 @@ class Network:
         context[:] = decoded[:, :width].reshape(count, -1, LOW_BINS).swapaxes(0, 1)
         refined = self.refine @ per_bin
         head = (self.head @ np.maximum(refined, zeros, out=refined)).reshape(-1, count, LOW_BINS)
-        chances = sigmoid(decoded[:, width:-1])
-        return Estimate(sigmoid(context[0] + head[0]), chances[:, :-1], head[1:], chances[:, -1], decoded[:, -1])
+        high_gains, (speech, _, voice, near) = np.split(sigmoid(decoded[:, width:]).T, [-len(weights.VERDICTS)])
+        return Estimate(sigmoid(context[0] + head[0]), high_gains.T, head[1:], speech, decoded[:, -3], voice, near)
 
     def _trunk(self, encoded: Floats, heard: Features, state: State) -> Floats:
         """Two recurrent layers. The lower says when the caller speaks, and the upper hears how well each frame fits."""

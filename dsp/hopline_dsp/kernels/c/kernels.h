@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 // The geometry of denoise/features.py. The network's own sizes come from its weights.
-enum { BINS = 161, LOW_BINS = 64, BANDS = 88, PLANES = 7, TRENDS = 2, TAPS = 6, VERDICTS = 2 };
+enum { BINS = 161, LOW_BINS = 64, BANDS = 88, PLANES = 7, TRENDS = 2, TAPS = 6, VERDICTS = 4 };
 enum { HIGH_BINS = BINS - LOW_BINS, HIGH_BANDS = BANDS - LOW_BINS };
 
 enum { PANEL = 32 };
