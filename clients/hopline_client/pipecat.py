@@ -20,7 +20,7 @@ from hopline_client.filters.remote import RemoteFilter
 from hopline_dsp import pcm
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import ParameterError
-from hopline_dsp.speech import SpeechOptions
+from hopline_dsp.engine.events import SpeechOptions
 
 __all__ = ["HoplineFilter", "HoplineVADAnalyzer"]
 

@@ -6,11 +6,11 @@
 """
 
 from hopline_dsp.catalogue import load, load_all
-from hopline_dsp.design import Codes, Design
+from hopline_dsp.engine.design import Codes, Design
 from hopline_dsp.errors import HoplineError
-from hopline_dsp.params import LIVE, Params
-from hopline_dsp.pipeline import Pipeline
-from hopline_dsp.speech import SpeechEvent
-from hopline_dsp.stream import Stream
+from hopline_dsp.engine.params import LIVE, Params
+from hopline_dsp.engine.pipeline import Pipeline
+from hopline_dsp.engine.events import SpeechEvent
+from hopline_dsp.engine.stream import Stream
 
 __all__ = ["LIVE", "Codes", "Design", "HoplineError", "Params", "Pipeline", "SpeechEvent", "Stream", "load", "load_all"]

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from hopline_dsp.denoise.weights import read_weights
-from training.banks import Sounds
+from hopline_dsp.speech.denoise.weights import read_weights
+from training.sounds.banks import Sounds
 from training.corpus import Corpus, add_corpus_arguments, load_corpus
-from training.learner import Learner
+from training.network.learner import Learner
 from training.recipes import RECIPES, Recipe
-from training.widening import load_widened
+from training.network.widening import load_widened
 
 WARM_UP_STEPS = 100
 

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import hopline_dsp
 from hopline_client import AsyncClient
-from hopline_dsp import engine
+from hopline_dsp.engine import cursor as engine
 from tests.support.encodec import MONO, STEREO, speech, write_model
 from tests.support.server import running_server
 

@@ -16,7 +16,7 @@ from pesq import pesq
 from pystoi import stoi
 
 from hopline_dsp import load
-from hopline_dsp.published import PUBLISHED
+from hopline_dsp.models.published import PUBLISHED
 from tests.support.models import EXAMPLES, load_published, write_toml
 
 DATA = Path(os.environ["HOPLINE_TEST_DATA"])

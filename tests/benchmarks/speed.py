@@ -10,7 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from webrtc_noise_gain import AudioProcessor
 
-from hopline_dsp import engine, kernels, load, pcm
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import kernels
+from hopline_dsp import load
+from hopline_dsp import pcm
 from hopline_dsp.pipelines.denoise import Denoise
 from tests.support.speech import noisy_speech, to_s16
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from hopline_app.cli.folders import plan_folder
-from hopline_app.cli.spectrogram import analyse, draw
+from hopline_app.cli.files.folders import plan_folder
+from hopline_app.cli.files.spectrogram import analyse, draw
 
 
 @pytest.mark.parametrize(

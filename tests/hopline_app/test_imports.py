@@ -12,7 +12,7 @@ ABOVE_THE_WAYS_IN = tuple(f"hopline_app.{name}" for name in ("app", "serving", "
 FORBIDDEN = {
     ROOT / "dsp/hopline_dsp": ("hopline_client", "hopline_app", "asyncio", *WEB),
     ROOT / "clients/hopline_client": ("hopline_app", "fastapi", "starlette", "uvicorn"),
-    APP / "core": (*ABOVE_THE_WAYS_IN, "hopline_app.transports", "hopline_app.routes", "hopline_app.responses", *WEB),
+    APP / "core": (*ABOVE_THE_WAYS_IN, "hopline_app.transports", "hopline_app.routes", "hopline_app.network.responses", *WEB),
     APP / "transports": (*ABOVE_THE_WAYS_IN, "hopline_app.routes", "uvicorn"),
     APP / "routes": (*ABOVE_THE_WAYS_IN, "hopline_app.transports", "uvicorn"),
     APP / "app.py": (*ABOVE_THE_WAYS_IN, "uvicorn"),

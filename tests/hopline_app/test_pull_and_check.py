@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 from hopline_dsp import load
-from hopline_dsp.published import PUBLISHED
+from hopline_dsp.models.published import PUBLISHED
 from tests.support.downloads import cut_off, file_server, sha256, stalled
 from tests.support.encodec import narrow_models
 from tests.support.mimi import write_mimi

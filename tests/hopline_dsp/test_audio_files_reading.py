@@ -13,7 +13,7 @@ import soundfile
 from numpy.testing import assert_array_equal
 
 from hopline_dsp.audio_files import OUTPUT_FORMATS, create_audio, open_audio, read_audio
-from hopline_dsp.audio_files.reading import BLOCK_FRAMES
+from hopline_dsp.audio_files.read.reading import BLOCK_FRAMES
 from hopline_dsp.errors import DamagedFileError, HoplineError, InvalidAudioError, TooLongError, UnsupportedFileError
 from tests.support.media import ffmpeg, snr_db, sox, tones
 

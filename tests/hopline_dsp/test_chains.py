@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hopline_dsp import Codes, Design, Pipeline, load, load_all
 from hopline_dsp.catalogue import find
-from hopline_dsp.chain import chain
+from hopline_dsp.engine.chain import chain
 from hopline_dsp.errors import ParameterError, UnknownPipelineError
 from hopline_dsp.stages import Chain, Framed, Pointwise, Stage, padded_conv
 from tests.support.models import write_conv

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from hopline_dsp import engine, load
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import load
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech, snr
 
 

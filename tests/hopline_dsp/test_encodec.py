@@ -14,8 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file, save_file
 
 import hopline_dsp
-from hopline_dsp import engine, ops
-from hopline_dsp.encodec.quantiser import Dequantise, Quantise
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import ops
+from hopline_dsp.models.codecs.quantiser import Dequantise, Quantise
 from hopline_dsp.errors import InvalidAudioError, ModelError, ParameterError, PipelineFileError
 from hopline_dsp.ops.convolution import project
 from hopline_dsp.stages.lstm import Lstm

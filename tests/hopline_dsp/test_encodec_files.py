@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hopline_dsp import load
-from hopline_dsp.encodec.conversion import choose_codec
-from hopline_dsp.encodec.ecdc import Header, pack_bits, read_frames, unpack_bits
+from hopline_app.routes.conversion import choose_codec
+from hopline_dsp.models.codecs.encodec.ecdc import Header, pack_bits, read_frames, unpack_bits
 from hopline_dsp.errors import (
     AudioFileError,
     DamagedFileError,

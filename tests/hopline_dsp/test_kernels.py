@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hopline_dsp import engine, kernels
-from hopline_dsp.denoise.network import bundled_network
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import kernels
+from hopline_dsp.speech.denoise.network import bundled_network
 from hopline_dsp.kernels import denoise as denoise_kernel
 from hopline_dsp.kernels.paths import native
 from hopline_dsp.pipelines.denoise import Denoise

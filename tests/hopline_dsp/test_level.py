@@ -6,7 +6,7 @@ import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hopline_dsp import load
-from hopline_dsp.chain import chain
+from hopline_dsp.engine.chain import chain
 from tests.support.speech import clean_speech, level_db, noise
 from tests.support.toy_speech import Loudness
 

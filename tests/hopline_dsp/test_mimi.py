@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hopline_dsp import engine, load
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import load
 from hopline_dsp.errors import InvalidAudioError, ParameterError
-from hopline_dsp.mimi.transformer import Transformer
+from hopline_dsp.models.codecs.mimi.transformer import Transformer
 from hopline_dsp.models.tensors import Tensors
 from tests.support.encodec import assert_nearly_same_codes, in_pieces, speech
 from tests.support.mimi import CODEBOOKS, CONFIG, ENTRIES, LAYERS, WIDTH, WINDOW, write_mimi

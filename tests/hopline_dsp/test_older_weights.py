@@ -3,7 +3,7 @@
 import pytest
 from numpy.testing import assert_allclose
 
-from hopline_dsp.denoise.network import Network
+from hopline_dsp.speech.denoise.network import Network
 from hopline_dsp.errors import ParameterError
 from hopline_dsp.pipelines.denoise import Denoise
 from tests.support.speech import noise, noisy_speech

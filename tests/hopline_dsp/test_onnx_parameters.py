@@ -10,7 +10,8 @@ import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import butter, sosfilt
 
-from hopline_dsp import engine, load
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import load
 from hopline_dsp.errors import ParameterError
 from tests.support.models import assert_keeps_the_promise, assert_refused, assert_replays, load_published, write_onnx
 from tests.support.speech import level_db, noise, snr
@@ -169,6 +170,6 @@ def stop_at_the_import(event, args):
         print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
         os._exit(0)
 sys.addaudithook(stop_at_the_import)
-import hopline_dsp.models.onnx"""
+import hopline_dsp.models.onnx.pipeline_file"""
     env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"} | given
     assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True) == f"{expected}\n"

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from hopline_dsp import engine, load
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import load
 from tests.support.speech import noise, noisy_speech
 
 PARAMS = {

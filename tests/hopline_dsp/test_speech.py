@@ -6,11 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from hopline_dsp import Params, SpeechEvent, engine, load, load_all
-from hopline_dsp.chain import chain
+from hopline_dsp import Params
+from hopline_dsp import SpeechEvent
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import load
+from hopline_dsp import load_all
+from hopline_dsp.engine.chain import chain
 from hopline_dsp.errors import ParameterError
-from hopline_dsp.listener import Listener
-from hopline_dsp.speech import SpeechOptions, split_speech_options
+from hopline_dsp.engine.listener import Listener
+from hopline_dsp.engine.events import SpeechOptions, split_speech_options
 from tests.support.speech import noise
 from tests.support.toy_speech import Loudness, bursts
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from hopline_dsp import ops
-from hopline_dsp.packing import pack
+from hopline_dsp.engine.packing import pack
 from hopline_dsp.stages import (
     NOTHING,
     Chain,

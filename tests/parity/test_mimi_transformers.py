@@ -9,7 +9,7 @@ import transformers
 from huggingface_hub import snapshot_download
 
 from hopline_dsp import load
-from hopline_dsp.published.pull import pull
+from hopline_dsp.models.published.pull import pull
 from tests.support.downloads import file_server
 from tests.support.encodec import in_pieces, speech
 from tests.support.mimi import CODEBOOKS, CONFIG, real_speech, write_mimi

@@ -13,18 +13,18 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 
 from hopline_dsp import load
-from hopline_dsp.denoise.network import Network
-from hopline_dsp.denoise.weights import read_bundled
+from hopline_dsp.speech.denoise.network import Network
+from hopline_dsp.speech.denoise.weights import read_bundled
 from tests.support.sounds import room
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech
-from training.banks import Sounds
-from training.batches import Transform
+from training.sounds.banks import Sounds
+from training.scenes.batches import Transform
 from training.corpus import Corpus, load_corpus
-from training.model import Denoiser
+from training.network.model import Denoiser
 from training.recipes import DENOISE, ISOLATE
-from training.scenes import SceneMaker
+from training.scenes.mixing import SceneMaker
 from training.scoring import streamed
-from training.widening import load_widened
+from training.network.widening import load_widened
 
 
 @torch.no_grad()

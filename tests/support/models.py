@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
 
-from hopline_dsp import engine, load
+from hopline_dsp.engine import cursor as engine
+from hopline_dsp import load
 from hopline_dsp.errors import PipelineFileError
 from tests.support.speech import noise
 

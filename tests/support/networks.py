@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hopline_dsp.denoise import features, recall
-from hopline_dsp.denoise.features import BANDS, LOW_BINS
-from hopline_dsp.denoise.network import Network
+from hopline_dsp.speech.denoise import features, recall
+from hopline_dsp.speech.denoise.features import BANDS, LOW_BINS
+from hopline_dsp.speech.denoise.network import Network
 
 
 def random_network(width, *, local=5, summary=1, contexts=2, refined=9, traits=3, in_16_bits=True):

@@ -18,7 +18,7 @@ from websockets.uri import parse_uri
 from websockets.utils import apply_mask
 
 from hopline_app.core.errors import ServiceError
-from hopline_app.frames import find_payload
+from hopline_app.network.frames import find_payload
 from hopline_dsp import load, pcm
 from hopline_dsp.audio_files import read_audio
 

@@ -17,7 +17,7 @@ from hopline_app.bench import twilio
 from hopline_app.bench.callers import CONNECT_S, MESSAGE_MS, STRAGGLERS_S, Caller, Peer, run, speech_packets, talk
 from hopline_app.bench.trial import Trial, summarise
 from hopline_app.core.errors import ServiceError
-from hopline_app.frames import masked_frame
+from hopline_app.network.frames import masked_frame
 from hopline_dsp.pcm import Encoding
 
 _GREETINGS = 2  # `connected` and `start`

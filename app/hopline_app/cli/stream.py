@@ -43,7 +43,7 @@ def stream(
     from hopline_app.cli import stream_ends as ends
     from hopline_client import Client
     from hopline_client.ledger import byte_rates
-    from hopline_dsp.audio_files.processing import check_replaceable
+    from hopline_dsp.audio_files.rewrite.processing import check_replaceable
 
     params, client = options.parse_params(param), Client(server, api_key=api_key, retry_s=retry)
     if source == "-" and sample_rate is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hopline_app.core.prices import MESSAGE_S, Price
 from hopline_dsp import Params, Pipeline
-from hopline_dsp.plan import Plan
+from hopline_dsp.engine.plan import Plan
 
 _MOST_LOAD = 0.8  # of a core; nearer to 1, each hiccup takes too long to work off
 _STEPS_PER_MESSAGE = 2  # the fewest that answer every call of a plan within a message's length

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from hopline_app.core.call import Call
 from hopline_app.core.errors import as_hopline_error
-from hopline_dsp import HoplineError, engine
+from hopline_dsp import HoplineError
+from hopline_dsp.engine import cursor as engine
 from hopline_dsp.arrays import Floats
 
 Result = bytes | HoplineError

@@ -8,13 +8,16 @@ from typing import Any
 from hopline_app.core.sniffer import Sniffer
 from hopline_app.core.wire import WireFormat
 from hopline_client import messages
-from hopline_dsp import HoplineError, Params, Pipeline, engine
+from hopline_dsp import HoplineError
+from hopline_dsp import Params
+from hopline_dsp import Pipeline
+from hopline_dsp.engine import cursor as engine
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import InvalidAudioError, ParameterError
-from hopline_dsp.listener import Listener
+from hopline_dsp.engine.listener import Listener
 from hopline_dsp.pcm import Encoding, decode
-from hopline_dsp.plan import Plan
-from hopline_dsp.speech import SpeechOptions
+from hopline_dsp.engine.plan import Plan
+from hopline_dsp.engine.events import SpeechOptions
 
 Output = bytes | messages.ServerMessage | HoplineError
 """`Done` or an error is the last that a call gives."""

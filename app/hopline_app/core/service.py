@@ -18,7 +18,7 @@ from hopline_app.core.sessions import Kind, Session
 from hopline_app.core.wire import WireFormat
 from hopline_app.settings import Settings
 from hopline_dsp import Params, Pipeline
-from hopline_dsp.speech import SpeechOptions
+from hopline_dsp.engine.events import SpeechOptions
 
 __all__ = ["Service", "Session"]
 

@@ -10,8 +10,8 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hopline_app.core.errors import ServiceError
-from hopline_app.origins import origin_is_allowed
-from hopline_app.responses import refuse
+from hopline_app.network.origins import origin_is_allowed
+from hopline_app.network.responses import refuse
 from hopline_app.settings import Settings
 from hopline_client.messages import KEY_SUBPROTOCOL
 

@@ -12,9 +12,9 @@ from hopline_app.routes.upload import describe_upload, limits_of
 from hopline_client.uploads import warning_headers
 from hopline_dsp.audio_files import OUTPUT_FORMATS, FileWarning, SampleFormat, open_audio, output_format
 from hopline_dsp.audio_files.formats import FORMATS, pcm_bytes
-from hopline_dsp.audio_files.processing import run_blocks
-from hopline_dsp.encodec.conversion import Conversion, choose_codec, compressing, decompressing
-from hopline_dsp.encodec.ecdc import MEDIA_TYPE, Header
+from hopline_dsp.audio_files.rewrite.processing import run_blocks
+from hopline_app.routes.conversion import Conversion, choose_codec, compressing, decompressing
+from hopline_dsp.models.codecs.encodec.ecdc import MEDIA_TYPE, Header
 
 router = APIRouter()
 

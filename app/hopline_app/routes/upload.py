@@ -22,10 +22,10 @@ from hopline_dsp.audio_files import (
     result_format,
 )
 from hopline_dsp.audio_files.formats import FORMATS
-from hopline_dsp.audio_files.processing import run_blocks
+from hopline_dsp.audio_files.rewrite.processing import run_blocks
 from hopline_dsp.audio_files.segments import Segment, pair_events
 from hopline_dsp.catalogue import find
-from hopline_dsp.speech import SpeechOptions, split_speech_options
+from hopline_dsp.engine.events import SpeechOptions, split_speech_options
 
 router = APIRouter()
 

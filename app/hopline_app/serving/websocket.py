@@ -8,7 +8,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.protocol import State
 
-from hopline_app.transports.short_cut import SCOPE_KEY, ShortCut
+from hopline_app.network.short_cut import SCOPE_KEY, ShortCut
 
 _FRAMES_PER_TURN = 16
 _LINGER_S = 2

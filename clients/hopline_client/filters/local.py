@@ -10,7 +10,7 @@ from hopline_dsp import Stream, load
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import ParameterError
 from hopline_dsp.limits import MAX_RATE
-from hopline_dsp.speech import split_speech_options
+from hopline_dsp.engine.events import split_speech_options
 from hopline_dsp.stages import SPEECH
 
 

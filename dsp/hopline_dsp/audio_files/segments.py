@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
-from hopline_dsp.speech import SpeechEvent
+from hopline_dsp.engine.events import SpeechEvent
 
 
 @dataclass(frozen=True, order=True)

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from hopline_dsp.kernels.paths import native
-from hopline_dsp.stages import Block, Stage, State, leveller
+from hopline_dsp.stages import Block
+from hopline_dsp.stages import Stage
+from hopline_dsp.stages import State
+from hopline_dsp.speech import leveller
 
 
 class CompiledLeveller(Stage):

@@ -23,7 +23,7 @@ _TIMEOUT_S = 15
 
 def download(url: str, path: Path, sha256: str | None, on_progress: Progress) -> None:
     """Raises `PipelineFileError` or `OSError`, and then `path` is as it was."""
-    from hopline_dsp.audio_files.atomic import replacing
+    from hopline_dsp.atomic import replacing
 
     digest = hashlib.sha256()
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,17 +9,17 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from hopline_dsp.errors import HoplineError, PipelineFileError
-from hopline_dsp.params import explain
-from hopline_dsp.pipeline import Pipeline
+from hopline_dsp.engine.params import explain
+from hopline_dsp.engine.pipeline import Pipeline
 
 FORMAT_VERSION = 1
 
 # Imported on use, because a kind may need the extra of the same name.
 _KINDS = {
-    "conv": "hopline_dsp.models.conv:ConvFile",
-    "onnx": "hopline_dsp.models.onnx:OnnxFile",
-    "encodec": "hopline_dsp.encodec.pipeline_file:EncodecFile",
-    "mimi": "hopline_dsp.mimi.pipeline:MimiFile",
+    "conv": "hopline_dsp.models.conv.pipeline_file:ConvFile",
+    "onnx": "hopline_dsp.models.onnx.pipeline_file:OnnxFile",
+    "encodec": "hopline_dsp.models.codecs.encodec.pipeline_file:EncodecFile",
+    "mimi": "hopline_dsp.models.codecs.mimi.pipeline:MimiFile",
 }
 
 

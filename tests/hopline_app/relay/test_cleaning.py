@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hopline_app.bench.twilio import call_messages
-from hopline_app.transports.relay.cleaning import Cleaning, Hooks
-from hopline_app.transports.relay.dialects import DIALECTS
-from hopline_app.transports.relay.dialects.audiosocket import split_frames
-from hopline_app.transports.relay.dialects.base import AudioKeys, Cue
-from hopline_app.transports.relay.track import Pipe
+from hopline_app.relay.cleaning import Cleaning, Hooks
+from hopline_app.relay.dialects import DIALECTS
+from hopline_app.relay.dialects.audiosocket import split_frames
+from hopline_app.relay.dialects.base import AudioKeys, Cue
+from hopline_app.relay.track import Pipe
 from hopline_dsp import load
 from tests.support.relays import (
     assert_cleaned,

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hopline_app.transports.relay.switchboard import Switchboard
+from hopline_app.relay.switchboard import Switchboard
 
 
 class Call:

@@ -6,9 +6,9 @@ import pytest
 from websockets.frames import Frame, Opcode
 from websockets.server import ServerProtocol
 
-from hopline_app.transports.relay.handshake import UpstreamRequest
-from hopline_app.transports.relay.legs.base import DROPPED, Close
-from hopline_app.transports.relay.legs.upstream import UpstreamLeg
+from hopline_app.relay.handshake import UpstreamRequest
+from hopline_app.relay.legs.base import DROPPED, Close
+from hopline_app.relay.legs.upstream import UpstreamLeg
 from tests.support.sockets import pieces
 
 MOST_BYTES = 70_000

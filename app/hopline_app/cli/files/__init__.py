@@ -1,0 +1,1 @@
+"""`hopline process` and `hopline spectrogram`."""

@@ -1,0 +1,1 @@
+"""The commands that list, fetch and check models, and run a codec."""

@@ -1,0 +1,1 @@
+"""What the ways in share of HTTP and WebSockets."""

@@ -1,0 +1,82 @@
+"""What of a caller's handshake goes on to the upstream, and what of the answer goes back."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from starlette.types import Scope
+
+from hopline_app.core.errors import ServiceError
+from hopline_app.relay.checks import SIGNATURE_HEADER, Checks
+from hopline_app.relay.table import RelayTable
+from hopline_client.messages import KEY_SUBPROTOCOL
+
+Header = tuple[str, str]
+
+# These belong to one connection, or say where it came from, which a caller must not be able to claim.
+_NOT_PASSED = re.compile(
+    r"host|connection|upgrade|keep-alive|te|trailer|transfer-encoding|content-length|expect|date|server"
+    r"|proxy-.*|sec-websocket-.*|forwarded|x-forwarded-.*|x-real-ip"
+)
+
+
+@dataclass(frozen=True, repr=False)
+class UpstreamRequest:
+    upstream: str
+    """The table's own URL, which alone says where to connect."""
+    target: str
+    """The path and the query."""
+    headers: list[Header]
+    subprotocols: list[str]
+
+
+def upstream_request(
+    table: RelayTable, checks: Checks, scope: Scope, below: str, api_keys: Collection[str]
+) -> UpstreamRequest:
+    """`below` is the raw path after the relay's name. Hopline's own keys are left out, wherever they stand."""
+
+    def is_free_of_keys(text: str) -> bool:
+        return not any(word in api_keys for form in (text, unquote(text)) for word in _words(form))
+
+    query = scope["query_string"].decode("latin-1")
+    if not re.fullmatch(r'[!-"$-~]*', below + query) or ".." in re.split(r"[/\\;]", unquote(unquote(below))):
+        raise ServiceError("invalid_request", "the path below a relay must be printable ASCII, and must not go up")
+    below = "/".join(filter(is_free_of_keys, below.split("/")))
+    query = "&".join(filter(is_free_of_keys, query.split("&")))
+
+    offered = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"])
+    headers = [header for header in end_to_end(offered) if is_free_of_keys(header[1])]
+    if signature := checks.sign(_extended(table.agent_url or table.upstream, below, query)):
+        headers = [header for header in headers if header[0] != SIGNATURE_HEADER] + [(SIGNATURE_HEADER, signature)]
+    if client := scope.get("client"):
+        headers.append(("x-forwarded-for", client[0]))
+
+    subprotocols = [name for name in scope.get("subprotocols", ()) if name]
+    if len(kept := list(filter(is_free_of_keys, subprotocols))) < len(subprotocols):
+        subprotocols = [name for name in kept if name != KEY_SUBPROTOCOL]
+
+    url = urlsplit(_extended(table.upstream, below, query))
+    target = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    return UpstreamRequest(table.upstream, target, headers, subprotocols)
+
+
+def end_to_end(headers: Iterable[Header]) -> list[Header]:
+    """The headers that a relay passes on, with their names in lower case."""
+    lowered = [(name.lower(), value) for name, value in headers]
+    named = {word.strip() for name, value in lowered if name == "connection" for word in value.lower().split(",")}
+    return [(name, value) for name, value in lowered if name not in named and not _NOT_PASSED.fullmatch(name)]
+
+
+def _words(text: str) -> list[str]:
+    """Each part that could be a key: the whole, and what follows a scheme such as Bearer, or a name and `=`."""
+    return [text, text.partition(" ")[2].strip(), text.partition("=")[2], *re.split(r"[\s,;=]+", text)]
+
+
+def _extended(url: str, below: str, query: str) -> str:
+    """Some clients append the path that the upstream already ends with, as Deepgram's do with /v1/listen."""
+    parts = urlsplit(url)
+    path = parts.path
+    if not path.rstrip("/").endswith(below.rstrip("/")):
+        path = path.rstrip("/") + below
+    return parts._replace(path=path, query="&".join(filter(None, (parts.query, query)))).geturl()

@@ -1,0 +1,79 @@
+"""One relay of the file, checked against the server that is to run it."""
+
+import asyncio
+import errno
+import os
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from hopline_app.core.errors import ServiceError
+from hopline_app.relay.checks import Checks
+from hopline_app.relay.legs.base import SocketLeg
+from hopline_app.relay.table import RelayTable
+from hopline_dsp import HoplineError, Pipeline
+from hopline_dsp.catalogue import find
+from hopline_dsp.errors import ParameterError
+
+L = TypeVar("L", bound=SocketLeg)
+
+
+class Relay:
+    def __init__(self, name: str, table: RelayTable, pipelines: Mapping[str, Pipeline]) -> None:
+        """Raises `ParameterError`, which starts with the key at fault."""
+        self.name, self.table, self.checks = name, table, Checks(table)
+        self.calls = 0
+        key = "pipeline"
+        try:
+            self.pipeline = find(pipelines, table.pipeline)
+            key = "params"
+            self.params = self.pipeline.parse_params(table.flat_params)
+            # Deepgram's clients choose a rate. The others' is the telephone's, unless they say otherwise.
+            rate = table.sample_rate or (48000 if table.dialect == "deepgram" else 8000)
+            self.pipeline.check(self.params, rate)
+            key = "pipeline"
+            self._plan = self.pipeline.plan(self.params, rate, table.channels)  # kept, to be there for the first call
+            if self._plan.carries_codes:
+                raise ParameterError("a relay needs one that takes and gives audio, not a codec's codes")
+        except HoplineError as error:
+            raise ParameterError(f"{key}: {error}") from None
+        self._upstream = urlsplit(table.upstream)
+        self._tls = _tls() if self._upstream.scheme == "wss" else None
+
+    @asynccontextmanager
+    async def connecting(self, leg: L) -> AsyncIterator[L]:
+        """Connect `leg` to the upstream. The block has what is left of the time allowed. Raises `ServiceError`."""
+        host, port = str(self._upstream.hostname), self._upstream.port or (443 if self._tls else 80)
+        transport = None
+        try:
+            try:
+                async with asyncio.timeout(self.table.connect_timeout_s):
+                    loop = asyncio.get_running_loop()
+                    transport, _ = await loop.create_connection(lambda: leg, host, port, ssl=self._tls)
+                    yield leg
+            except BaseException:
+                if transport:
+                    transport.abort()
+                raise
+        except TimeoutError:
+            problem = f"the upstream did not answer within {self.table.connect_timeout_s:g} s (connect_timeout_s)"
+            raise ServiceError("upstream_timeout", problem) from None
+        except OSError as error:
+            raise ServiceError("upstream_unreachable", f"cannot reach the upstream: {_cause(error)}") from None
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _cause(error: OSError) -> str:
+    """Without the address, which is not the caller's business."""
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({error.reason})"
+    if error.errno and error.errno in errno.errorcode:
+        return os.strerror(error.errno)
+    return error.strerror or "no address answered"

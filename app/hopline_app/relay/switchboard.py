@@ -1,0 +1,73 @@
+"""A worker's relayed calls, however they came in: their admission, their sessions and their one clock."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from hopline_app.core.errors import ServiceError
+from hopline_app.core.service import Service, Session
+from hopline_app.relay.bridge import Bridge
+from hopline_app.relay.legs.base import Leg
+from hopline_app.relay.relay import Relay
+
+_TICK_S = 0.05
+# Of the cleaned calls, each second. Relief takes most of a second to show, so more would shed calls for nothing.
+_SHED_SHARE = 0.2
+
+
+class Switchboard:
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.draining = asyncio.Event()
+        self._bridges: dict[Bridge, None] = {}  # oldest first
+        self._due_to_shed = 0.0
+
+    def refusal(self, relay: Relay) -> ServiceError | None:
+        """A full server is no reason: the call then goes through uncleaned."""
+        if self.service.draining:
+            return self.service.refusal("relay")
+        if relay.calls >= relay.table.max_calls:
+            return ServiceError("server_full", f"the relay is at its limit of {relay.calls} calls (max_calls)")
+        return None
+
+    @contextmanager
+    def session(self, relay: Relay) -> Iterator[Session]:
+        with self.service.session("relay") as session:
+            session.holds_slot = False  # until the upstream has answered
+            session.details |= {"relay": relay.name}
+            relay.calls += 1
+            try:
+                yield session
+            except ServiceError as error:
+                session.details |= {"error": str(error)}
+                raise
+            finally:
+                relay.calls -= 1
+
+    async def connect(self, relay: Relay, session: Session, near: Leg, far: Leg, query: Mapping[str, str]) -> None:
+        """Carry a call to its end."""
+        bridge = Bridge(relay, self.service, session, near, far, query)
+        if (refusal := self.service.refusal("relay")) and refusal.code == "server_full":
+            bridge.cleaning.give_up(refusal.code, str(refusal))
+        session.holds_slot = bridge.cleaning.active
+        self._bridges[bridge] = None
+        try:
+            await bridge.run()
+        finally:
+            del self._bridges[bridge]
+
+    async def keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_S)
+            if self.service.draining:
+                self.draining.set()
+            for bridge in self._bridges:
+                bridge.tick(_TICK_S)
+            if self.service.overloaded:
+                self._shed_the_newest()
+
+    def _shed_the_newest(self) -> None:
+        cleaned = [bridge.cleaning for bridge in self._bridges if bridge.cleaning.active]
+        count, self._due_to_shed = divmod(self._due_to_shed + len(cleaned) * _SHED_SHARE * _TICK_S, 1)
+        for _ in range(int(count)):
+            cleaned.pop().give_up("server_full", "live audio is running late (shed_load)")

@@ -1,0 +1,86 @@
+"""`WS /v1/relay/NAME`. The upstream answers first, so that the provider gets its subprotocol, or its refusal."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from starlette.datastructures import QueryParams
+from starlette.responses import Response
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from hopline_app.core.errors import ServiceError
+from hopline_app.core.service import Session
+from hopline_app.network.origins import origin_is_allowed
+from hopline_app.network.responses import error_response, refuse
+from hopline_app.relay.handshake import UpstreamRequest, end_to_end, upstream_request
+from hopline_app.relay.legs.asgi import AsgiLeg
+from hopline_app.relay.legs.base import DROPPED
+from hopline_app.relay.legs.upstream import UpstreamLeg
+from hopline_app.relay.relay import Relay
+from hopline_app.relay.switchboard import Switchboard
+
+_PATH = re.compile(r"/v1/relay/([^/]*)(.*)", re.DOTALL)
+
+
+async def take_call(websocket: WebSocket, relays: Mapping[str, Relay], switchboard: Switchboard) -> None:
+    try:
+        relay, request = _admit(websocket, relays, switchboard)
+    except ServiceError as error:
+        await _deny(websocket, refuse(error))
+        return
+    try:
+        with switchboard.session(relay) as session:
+            await _put_through(websocket, relay, request, session, switchboard)
+    except ServiceError as error:
+        await _deny(websocket, error_response(error))
+
+
+def _admit(
+    websocket: WebSocket, relays: Mapping[str, Relay], switchboard: Switchboard
+) -> tuple[Relay, UpstreamRequest]:
+    scope, headers, settings = websocket.scope, websocket.headers, switchboard.service.settings
+    found = _PATH.search(scope["raw_path"].decode("latin-1").partition("?")[0])
+    if not found or (relay := relays.get(found[1])) is None:
+        raise ServiceError("unknown_relay", "the server has no WebSocket relay of that name")
+    # Some telephone software sends an Origin. A page of another site cannot know a secret, so that is proof enough.
+    if not (relay.checks.needs_a_secret or origin_is_allowed(headers, settings.allowed_origins)):
+        raise ServiceError("origin_not_allowed", "this page's origin is not in the server's allowed_origins")
+    host = websocket.client and websocket.client.host
+    below = relay.checks.admit(host, headers, found[2], scope["query_string"].decode("latin-1"))
+    keys = {key.get_secret_value() for key in settings.api_keys}
+    request = upstream_request(relay.table, relay.checks, scope, below, keys)
+    if refusal := switchboard.refusal(relay):
+        raise refusal
+    return relay, request
+
+
+async def _put_through(
+    websocket: WebSocket, relay: Relay, request: UpstreamRequest, session: Session, switchboard: Switchboard
+) -> None:
+    far = UpstreamLeg(request, switchboard.service.settings.max_message_bytes, relay.table.hang_timeout_s)
+    async with relay.connecting(far):
+        answer = await far.answer
+        if answer is None or not (far.accepted or 400 <= answer.status_code < 600):
+            problem = f"status {answer.status_code}" if answer else "no HTTP"
+            raise ServiceError("upstream_refused", f"the upstream did not open a WebSocket: it answered {problem}")
+    try:
+        passed = end_to_end(answer.headers.raw_items())
+        headers = [(name.encode(), value.encode("latin-1", "replace")) for name, value in passed]
+        if not far.accepted:
+            session.outcome = "upstream_refused"
+            session.details |= {"status": answer.status_code}
+            refusal = Response(bytes(answer.body), answer.status_code)
+            refusal.raw_headers += headers
+            await _deny(websocket, refusal)
+            return
+        with suppress(WebSocketDisconnect, OSError):  # the provider gave up meanwhile
+            await websocket.accept(far.subprotocol, headers)
+            query = QueryParams(request.target.partition("?")[2])
+            await switchboard.connect(relay, session, AsgiLeg(websocket), far, query)
+    finally:
+        await far.close(DROPPED, 0)
+
+
+async def _deny(websocket: WebSocket, response: Response) -> None:
+    with suppress(OSError):
+        await response(websocket.scope, websocket.receive, websocket.send)

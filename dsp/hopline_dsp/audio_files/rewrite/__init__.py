@@ -1,0 +1,1 @@
+"""From a file to another, which differs from it only in the sound."""

@@ -1,0 +1,1 @@
+"""The neural codecs, and the layers that they share."""

@@ -1,0 +1,1 @@
+"""Users' stacks of PyTorch convolutions."""

@@ -1,0 +1,68 @@
+"""The neural suppressor: a gain for every band and, on the low bins, a short complex filter."""
+
+from typing import Any
+
+import numpy as np
+
+from hopline_dsp.arrays import Floats, Spectrum
+from hopline_dsp.speech.denoise import features, steady
+from hopline_dsp.speech.denoise.features import BINS, LOW_BINS
+from hopline_dsp.speech.denoise.network import Network
+from hopline_dsp.stages import SPEECH, Block, Stage, State, hand_out
+
+# Above 8 kHz, which the network never hears, the gain follows the mean of these bins': 5 to 7 kHz.
+_BINS_THAT_GUIDE_THE_TOP = slice(100 - LOW_BINS, 140 - LOW_BINS)
+
+
+class NeuralSuppressor(Stage):
+    """Clean a spectrum [rows, channels, frames, bins], with one filter for the channels of a row."""
+
+    def __init__(self, network: Network, bins: int, channels: int) -> None:
+        self.network, self.channels, self.top_bins = network, channels, max(bins - BINS, 0)
+        top = features.BANDS_TO_BINS[:, _BINS_THAT_GUIDE_THE_TOP].mean(axis=1, keepdims=True)
+        spread = np.concatenate([features.BANDS_TO_BINS, top.repeat(self.top_bins, axis=1)], axis=1)
+        self.bands_to_bins = np.ascontiguousarray(spread[:, : bins - LOW_BINS])
+
+    def start(self, rows: int, params: Any) -> State:
+        state = {"features": features.start(rows, self.channels), "network": self.network.start(rows)}
+        if self.top_bins:
+            state["top"] = steady.start(rows, self.top_bins)
+        return state | {"keep_key_tones": np.full((rows, 1), params.keep_key_tones, np.float32)}
+
+    def update(self, state: State, params: Any) -> None:
+        state["keep_key_tones"][:] = params.keep_key_tones
+
+    def step(self, x: Block, state: State) -> Block:
+        rows, _, frames, bins = x.shape
+        low_band = x[..., :BINS]
+        if bins < BINS:
+            low_band = np.concatenate([x, np.zeros((*x.shape[:3], BINS - bins), x.dtype)], axis=3)
+        heard = features.extract(low_band, state["features"])
+        estimate = self.network(heard, state["network"])
+        hand_out(state, SPEECH, estimate.speech.reshape(rows, frames))
+
+        gain = np.concatenate([estimate.low_gains, estimate.high_gains @ self.bands_to_bins], axis=1)
+        gain = gain.reshape(rows, frames, bins)
+        if self.top_bins:
+            gain[..., BINS:] *= steady.gains(np.square(np.abs(x[..., BINS:])).mean(axis=1), state["top"])
+        y = _filtered(x, heard.previous, estimate.taps)
+        y *= gain[:, None]
+
+        # A frame with a key's tone passes untouched: wholly from even odds, and not at all under about 1 in 8.
+        untouched = (estimate.key_tone.reshape(rows, frames) / 2 + 1).clip(0, state["keep_key_tones"])
+        if untouched.any():
+            y += (x - y) * untouched[:, None, :, None]
+        return y
+
+
+def _filtered(x: Spectrum, previous: Spectrum, tap_parts: Floats) -> Spectrum:
+    """A copy of `x` with each low bin's three neighbours mixed in."""
+    taps = np.empty((3, *tap_parts.shape[1:]), np.complex64)
+    taps.real, taps.imag = tap_parts[::2], tap_parts[1::2]
+    on_previous, on_below, on_above = taps.reshape(3, len(x), 1, -1, LOW_BINS)
+    added = on_previous * previous
+    added += on_above * x[..., 1 : LOW_BINS + 1]
+    added[..., 1:] += on_below[..., 1:] * x[..., : LOW_BINS - 1]
+    y = x.copy()
+    y[..., :LOW_BINS] += added
+    return y

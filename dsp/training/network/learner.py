@@ -1,0 +1,59 @@
+"""One network in training: a step, and all that is needed to go on from it."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+from hopline_dsp.speech.denoise.weights import FORMAT_VERSION, VERSION_KEY
+from training.sounds.banks import Sounds
+from training.scenes.batches import Batches
+from training.network.hints import Hints
+from training.network.loss import Loss
+from training.network.model import Denoiser
+from training.network.optimiser import make_optimisers
+from training.recipes import Recipe
+
+
+class Learner:
+    def __init__(self, sounds: Sounds, recipe: Recipe) -> None:
+        self.model, self.loss, self.batches = Denoiser(), Loss(recipe), Batches(sounds, recipe)
+        self.lr, self.total_loss = torch.zeros(()), torch.zeros(())
+        self.hints, self.hint_weight = Hints(), recipe.hint_weight
+        self.trained = torch.nn.ModuleList([self.model, self.hints])
+        self.optimisers = make_optimisers(self.trained, self.lr)
+        self.memory = self.model.start(self.batches.rows)
+
+    def step(self) -> None:
+        batch, goes_on = self.batches.next()
+        memory = {name: part * goes_on.view(-1, *[1] * (part.ndim - 1)) for name, part in self.memory.items()}
+        output = self.model(batch.noisy, memory)
+        loss = self.loss(output, batch)
+        self.trained.zero_grad()
+        (loss + self.hint_weight * self.hints(output, batch)).backward()
+        torch.nn.utils.clip_grad_norm_(self.trained.parameters(), 1.0)
+        for optimiser in self.optimisers:
+            optimiser.step()
+        self.total_loss += loss.detach()
+        self.memory = {name: part.detach() for name, part in memory.items()}
+
+    def save_weights(self, path: Path, **provenance: str) -> None:
+        """Rounded to bfloat16, which the kernels widen with a shift, and stored as float16, which NumPy reads."""
+        tensors = {name: tensor.bfloat16().half().cpu() for name, tensor in self.model.state_dict().items()}
+        save_file(tensors, path, {VERSION_KEY: str(FORMAT_VERSION), **provenance})
+
+    def save_checkpoint(self, path: Path, step: int) -> None:
+        unfinished = path.with_suffix(".partial")
+        states = [part.state_dict() for part in (self.trained, *self.optimisers)]
+        torch.save({"step": step, "states": states}, unfinished)
+        unfinished.replace(path)
+
+    def load_checkpoint(self, path: Path) -> int:
+        """Returns the last step that was taken. The checkpoint may come from another kind of device."""
+        saved = torch.load(path, map_location=self.lr.device, weights_only=True)
+        trained, *optimisers = saved["states"]
+        self.trained.load_state_dict(trained)
+        for optimiser, state in zip(self.optimisers, optimisers, strict=True):
+            optimiser.load_state_dict(state | {"param_groups": optimiser.state_dict()["param_groups"]})
+            optimiser.param_groups[0]["lr"] = self.lr
+        return int(saved["step"])

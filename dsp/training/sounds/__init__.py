@@ -1,0 +1,1 @@
+"""The sounds that scenes are mixed from."""
