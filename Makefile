@@ -21,6 +21,7 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 # Under sanitisers and qemu, which needs gcc-aarch64-linux-gnu, mmdebstrap and qemu-user.
 test-kernels: $(VENV)/has-dev

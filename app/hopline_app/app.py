@@ -14,14 +14,13 @@ from starlette.requests import ClientDisconnect
 
 from hopline_app.core.errors import internal_error
 from hopline_app.core.service import Service
-from hopline_app.lifecycle import draining_on_signals, tune_process
+from hopline_app.lifecycle import check_temporary_folder, draining_on_signals, tune_process
 from hopline_app.network.responses import error_response
+from hopline_app.relay import Relays
 from hopline_app.routes import codec, info, page, upload
 from hopline_app.routes.access import BEARER_KEY, AccessControl
 from hopline_app.settings import Settings
-from hopline_app.temporary import check_temporary_folder
 from hopline_app.transports import native
-from hopline_app.relay import Relays
 from hopline_dsp import HoplineError, load_all
 
 

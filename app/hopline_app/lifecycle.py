@@ -1,9 +1,11 @@
-"""What the application does to the process that it runs in."""
+"""What the application needs of the process that it runs in, and does to it."""
 
 import asyncio
 import gc
+import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,22 @@ from types import FrameType
 
 from threadpoolctl import threadpool_limits
 
+from hopline_app.core.errors import ServiceError
 from hopline_app.core.service import Service
+
+_LEAST_ROOM_BYTES = 1 << 17
+
+
+def check_temporary_folder() -> None:
+    """Uploads wait there, and workers share their metrics. Left alone, Python would quietly use another folder."""
+    try:
+        with tempfile.TemporaryFile(dir=os.environ.get("TMPDIR") or None, buffering=0) as file:
+            for _ in range(_LEAST_ROOM_BYTES // 4096):
+                file.write(bytes(4096))
+    except OSError as error:
+        folder = os.environ.get("TMPDIR") or "the temporary folder"
+        raise ServiceError("disk_full", f"cannot write to {folder} (TMPDIR): {error.strerror}") from None
+    tempfile.gettempdir()  # Python chooses once; let that be now, and not when the folder has filled
 
 
 def tune_process() -> None:

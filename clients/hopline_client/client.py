@@ -5,14 +5,16 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hopline_client.connection import Connection
 from hopline_client.endpoint import Endpoint
 from hopline_client.stream import AsyncStream, open_stream
-from hopline_dsp.audio_files import FileWarning
-from hopline_dsp.audio_files.segments import Segment
 from hopline_dsp.errors import ParameterError
+
+if TYPE_CHECKING:
+    from hopline_dsp.audio_files import FileWarning
+    from hopline_dsp.audio_files.segments import Segment
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -68,7 +70,7 @@ class AsyncClient:
         format: str | None = None,
         on_progress: Callable[[int, int | None], None] | None = None,
         **params: Any,
-    ) -> list[FileWarning]:
+    ) -> list["FileWarning"]:
         """Upload the recording `source`, write the result at `target`, whole or not at all, and return any warnings.
 
         `format` defaults to the suffix of `target`. `on_progress` is told the bytes sent and the file's size.
@@ -87,7 +89,7 @@ class AsyncClient:
         pipeline: str = "denoise",
         on_progress: Callable[[int, int | None], None] | None = None,
         **params: Any,
-    ) -> list[Segment]:
+    ) -> list["Segment"]:
         """Upload a recording, and return where it has speech. `params` may also hold `track` and the events' keys."""
         from hopline_client import rest
 

@@ -19,8 +19,8 @@ from hopline_client.filters.participants import Filter, Participants
 from hopline_client.filters.remote import RemoteFilter
 from hopline_dsp import pcm
 from hopline_dsp.arrays import Floats
-from hopline_dsp.errors import ParameterError
 from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.errors import ParameterError
 
 __all__ = ["HoplineFilter", "HoplineVADAnalyzer"]
 

@@ -15,8 +15,8 @@ from hopline_client.backoff import Backoff
 from hopline_client.endpoint import Endpoint
 from hopline_client.errors import AccessError, BusyError, ServerError, from_response
 from hopline_client.uploads import UploadLimits, read_warnings
-from hopline_dsp.audio_files import FileWarning, result_format
 from hopline_dsp.atomic import is_same_file, replacing
+from hopline_dsp.audio_files import FileWarning, result_format
 from hopline_dsp.audio_files.segments import Segment
 
 _CHUNK_BYTES = 1 << 18

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hopline_client.client import DEFAULT_URL, AsyncClient
 from hopline_client.event_ledger import Event
 from hopline_client.loop_thread import LoopThread
 from hopline_client.messages import Done, Flushed, Ready, StreamWarning, Updated
 from hopline_client.stream import AsyncStream, Audio
-from hopline_dsp.audio_files import FileWarning
-from hopline_dsp.audio_files.segments import Segment
+
+if TYPE_CHECKING:
+    from hopline_dsp.audio_files import FileWarning
+    from hopline_dsp.audio_files.segments import Segment
 
 
 class Stream:
@@ -84,12 +86,12 @@ class Client:
 
     def process(
         self, source: str | os.PathLike[str], target: str | os.PathLike[str], **options: Any
-    ) -> list[FileWarning]:
+    ) -> list["FileWarning"]:
         """Upload a recording and write the result; see `AsyncClient.process`."""
         with LoopThread() as thread:
             return thread.call(self._client.process, source, target, **options)
 
-    def segments(self, source: str | os.PathLike[str], **options: Any) -> list[Segment]:
+    def segments(self, source: str | os.PathLike[str], **options: Any) -> list["Segment"]:
         """Upload a recording and return where it has speech; see `AsyncClient.segments`."""
         with LoopThread() as thread:
             return thread.call(self._client.segments, source, **options)

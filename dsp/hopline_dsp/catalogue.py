@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from hopline_dsp.engine.chain import chain
+from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.errors import ModelError, ParameterError, PipelineFileError, UnknownPipelineError
 from hopline_dsp.limits import MAX_CHAIN_PARTS
 from hopline_dsp.models.files import read_pipeline_file
 from hopline_dsp.models.home import pulled_folder
-from hopline_dsp.engine.pipeline import Pipeline
+from hopline_dsp.models.published import PUBLISHED
 from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic, Isolate
 from hopline_dsp.pipelines.filter import Filter
 from hopline_dsp.pipelines.level import Level
 from hopline_dsp.pipelines.passthrough import Passthrough
-from hopline_dsp.models.published import PUBLISHED
 from hopline_dsp.stages import SPEECH
 
 _PLUGIN_GROUP = "hopline.pipelines"

@@ -34,7 +34,13 @@ def handset(audio: Floats) -> Floats:
     return through_amr(audio, 12.2) * arrived.repeat(_PACKET)[: len(audio)] / gain
 
 
-LINES: dict[str, Callable[[Floats], Floats]] = {"plain": np.copy, "amr": amr, "fast-gain": fast_gain, "handset": handset}
+Line = Callable[[Floats], Floats]
+LINES: dict[str, Line] = {"plain": np.copy, "amr": amr, "fast-gain": fast_gain, "handset": handset}
+    "plain": np.copy,
+    "amr": amr,
+    "fast-gain": fast_gain,
+    "handset": handset,
+}
 
 
 def over_line(pair: Pair, line: str) -> Pair:

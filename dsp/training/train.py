@@ -11,11 +11,11 @@ from pathlib import Path
 import torch
 
 from hopline_dsp.speech.denoise.weights import read_weights
-from training.sounds.banks import Sounds
 from training.corpus import Corpus, add_corpus_arguments, load_corpus
 from training.network.learner import Learner
-from training.recipes import RECIPES, Recipe
 from training.network.widening import load_widened
+from training.recipes import RECIPES, Recipe
+from training.sounds.banks import Sounds
 
 WARM_UP_STEPS = 100
 

@@ -13,10 +13,10 @@ from hopline_dsp import Pipeline
 from hopline_dsp.arrays import Floats
 from hopline_dsp.speech.denoise.network import Network
 from hopline_dsp.speech.denoise.weights import read_weights
-from training.sounds.banks import Sounds
 from training.corpus import RATE, Corpus, add_corpus_arguments, load_corpus
 from training.recipes import RECIPES, Recipe
 from training.scenes.mixing import HOP, SceneMaker
+from training.sounds.banks import Sounds
 
 _SECOND = RATE // HOP  # frames
 _SCENE_FRAMES = 10 * _SECOND

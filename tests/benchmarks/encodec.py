@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import hopline_dsp
 from hopline_client import AsyncClient
-from hopline_dsp.engine import cursor as engine
+from hopline_dsp.engine.cursor import Cursor, step
 from tests.support.encodec import MONO, STEREO, speech, write_model
 from tests.support.server import running_server
 
@@ -44,14 +44,14 @@ def whole_file(pipeline, audio):
 def open_streams(pipeline, count, direction="roundtrip"):
     params = pipeline.parse_params({"direction": direction})
     plan = pipeline.plan(params, RATE, 1)
-    return [engine.Cursor(plan, params) for _ in range(count)]
+    return [Cursor(plan, params) for _ in range(count)]
 
 
 def in_chunks(pipeline, audio, direction="roundtrip"):
     """A stream for each row, stepped together as the server's scheduler does it."""
     cursors = open_streams(pipeline, len(audio), direction)
     for start in range(0, audio.shape[1], CHUNK):
-        engine.step(cursors, audio[:, None, start : start + CHUNK])
+        step(cursors, audio[:, None, start : start + CHUNK])
     return audio.size / RATE
 
 
@@ -80,7 +80,7 @@ def turnarounds_in_cpu_time(pipeline, count, direction="roundtrip"):
             batches[cursors[index].layout].append(index)
         for batch in batches.values():
             started = time.process_time()
-            engine.step([cursors[index] for index in batch], audio[batch, taken[batch], None])
+            step([cursors[index] for index in batch], audio[batch, taken[batch], None])
             now += time.process_time() - started
             waits += [now - due[index] for index in batch if taken[index] >= SETTLING_CHUNKS]
             taken[batch] += 1

@@ -10,10 +10,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from webrtc_noise_gain import AudioProcessor
 
-from hopline_dsp.engine import cursor as engine
-from hopline_dsp import kernels
-from hopline_dsp import load
-from hopline_dsp import pcm
+from hopline_dsp import kernels, load, pcm
+from hopline_dsp.engine.cursor import Cursor, step
 from hopline_dsp.pipelines.denoise import Denoise
 from tests.support.speech import noisy_speech, to_s16
 
@@ -41,16 +39,16 @@ def stepped(pipeline, streams, audio, encoding=None):
     """As a server steps calls. With an `encoding`, from its bytes and back."""
     params = pipeline.params_type()
     plan = pipeline.plan(params, len(audio) // SECONDS, 1)
-    cursors = [engine.Cursor(plan, params) for _ in range(streams)]
+    cursors = [Cursor(plan, params) for _ in range(streams)]
     calls = np.stack([np.roll(audio, 997 * index) for index in range(streams)])[:, None]
     pieces = [pcm.encode(piece, encoding) if encoding else piece.copy() for piece in np.split(calls, PIECES, axis=2)]
 
     def run():
         for piece in pieces:
             if encoding:
-                pcm.encode(engine.step(cursors, pcm.decode(piece, encoding).reshape(piece.shape)), encoding)
+                pcm.encode(step(cursors, pcm.decode(piece, encoding).reshape(piece.shape)), encoding)
             else:
-                engine.step(cursors, piece)
+                step(cursors, piece)
         return streams * SECONDS
 
     return run

@@ -9,8 +9,8 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from hopline_app.settings import Settings
 from hopline_app.relay.table import read_relay_file
+from hopline_app.settings import Settings
 from tests.deploy.compose import compose_services
 from tests.deploy.engines import DOCKER, ROOT
 from tests.deploy.pins import STALE, read_pins

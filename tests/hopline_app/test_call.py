@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hopline_app.core.batches import catch_up
 from hopline_app.core.errors import ServiceError
 from hopline_client.messages import Done, End, Flush, Flushed, SpeechEnded, SpeechStarted, Update
-from hopline_dsp.errors import InvalidAudioError
 from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.errors import InvalidAudioError
 from tests.support.calls import make_call
 from tests.support.sockets import pieces
 from tests.support.speech import noise, to_s16

@@ -16,9 +16,9 @@ from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
+from hopline_app.network.short_cut import short_cut_of
 from hopline_app.serving.http import HttpProtocol
 from hopline_app.serving.websocket import WebSocketProtocol
-from hopline_app.network.short_cut import short_cut_of
 from tests.support.sockets import frame, pieces
 
 

@@ -10,10 +10,7 @@ import pytest
 import soundfile
 from numpy.testing import assert_array_equal
 
-from hopline_dsp.audio_files import OUTPUT_FORMATS
-from hopline_dsp.audio_files import create_audio
-from hopline_dsp.audio_files import open_audio
-from hopline_dsp.audio_files import read_audio
+from hopline_dsp.audio_files import OUTPUT_FORMATS, create_audio, open_audio, read_audio
 from hopline_dsp.audio_files.read import wav_header
 from hopline_dsp.errors import InvalidAudioError, ParameterError, UnsupportedFileError
 from tests.support.media import run, snr_db, tones

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp import load
+from hopline_dsp.engine.cursor import Cursor, step
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech, snr
 
 
@@ -66,11 +66,11 @@ def test_linked_channels_in_opposite_phase_keep_their_speech(denoiser):
 
 def test_digital_silence_stays_silence_and_leaves_no_slow_denormal_numbers(denoiser):
     params = denoiser.params_type()
-    cursor = engine.Cursor(denoiser.plan(params, 8000, 1), params)
-    engine.step([cursor], noisy_speech(8000)[None, None, :16000])
-    engine.step([cursor], np.zeros((1, 1, 240), np.float32))
+    cursor = Cursor(denoiser.plan(params, 8000, 1), params)
+    step([cursor], noisy_speech(8000)[None, None, :16000])
+    step([cursor], np.zeros((1, 1, 240), np.float32))
     with np.errstate(under="raise"):
         for _ in range(30):
-            assert not engine.step([cursor], np.zeros((1, 1, 32000), np.float32)).any()
+            assert not step([cursor], np.zeros((1, 1, 32000), np.float32)).any()
             state = abs(cursor.packed)
             assert not ((state > 0) & (state < np.finfo(np.float32).tiny)).any()

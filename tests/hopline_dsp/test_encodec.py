@@ -14,10 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file, save_file
 
 import hopline_dsp
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp import ops
-from hopline_dsp.models.codecs.quantiser import Dequantise, Quantise
+from hopline_dsp.engine.cursor import Cursor, step
 from hopline_dsp.errors import InvalidAudioError, ModelError, ParameterError, PipelineFileError
+from hopline_dsp.models.codecs.quantiser import Dequantise, Quantise
 from hopline_dsp.ops.convolution import project
 from hopline_dsp.stages.lstm import Lstm
 from tests.support.encodec import assert_nearly_same_codes, in_pieces, narrow_models, segments_of, speech
@@ -64,8 +64,8 @@ def test_lstm_follows_its_equations():
     random = np.random.default_rng(0)
     w, u, b, x = (random.standard_normal(shape, np.float32) for shape in ((12, 5), (12, 3), 12, (2, 5, 9)))
     hidden, cell, expected = np.zeros((2, 3)), np.zeros((2, 3)), []
-    for step in x.transpose(2, 0, 1):
-        i, f, g, o = np.split(step @ w.T + hidden @ u.T + b, 4, axis=1)
+    for column in x.transpose(2, 0, 1):
+        i, f, g, o = np.split(column @ w.T + hidden @ u.T + b, 4, axis=1)
         cell = cell / (1 + np.exp(-f)) + np.tanh(g) / (1 + np.exp(-i))
         expected.append(hidden := np.tanh(cell) / (1 + np.exp(-o)))
     assert_allclose(Lstm(w, u, b).whole(x), np.stack(expected, axis=2), atol=1e-5)
@@ -162,9 +162,9 @@ def test_a_batch_gives_each_stream_its_own_result(request, model, rate, chunk):
     ):
         params = pipeline.parameters(direction)
         plan = pipeline.plan(params, rate, 1)
-        cursors = [engine.Cursor(plan, params) for _ in audio]
+        cursors = [Cursor(plan, params) for _ in audio]
         chunks = (signal[:, :, start : start + size].astype(np.float32) for start in range(0, 5 * size, size))
-        batched = np.concatenate([engine.step(cursors, piece) for piece in chunks], axis=2)
+        batched = np.concatenate([step(cursors, piece) for piece in chunks], axis=2)
         for row, own in zip(batched, signal, strict=True):
             alone = np.atleast_2d(pipeline.stream(rate, direction=direction).push(own[:, : 5 * size]))
             assert_nearly_same_codes(row, alone) if direction == "encode" else assert_allclose(row, alone, atol=1e-4)

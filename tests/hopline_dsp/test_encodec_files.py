@@ -10,9 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hopline_dsp import load
 from hopline_app.routes.conversion import choose_codec
-from hopline_dsp.models.codecs.encodec.ecdc import Header, pack_bits, read_frames, unpack_bits
+from hopline_dsp import load
 from hopline_dsp.errors import (
     AudioFileError,
     DamagedFileError,
@@ -21,6 +20,7 @@ from hopline_dsp.errors import (
     UnknownPipelineError,
     UnsupportedFileError,
 )
+from hopline_dsp.models.codecs.encodec.ecdc import Header, pack_bits, read_frames, unpack_bits
 from tests.support.encodec import compress, decompress, ecdc, narrow_models, speech
 
 

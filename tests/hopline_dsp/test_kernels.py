@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp import kernels
-from hopline_dsp.speech.denoise.network import bundled_network
+from hopline_dsp.engine.cursor import Cursor, step
 from hopline_dsp.kernels import denoise as denoise_kernel
 from hopline_dsp.kernels.paths import native
 from hopline_dsp.pipelines.denoise import Denoise
 from hopline_dsp.pipelines.level import Level
+from hopline_dsp.speech.denoise.network import bundled_network
 from hopline_dsp.stages import Chain, sine_window
 from tests.support.networks import random_network
 
@@ -99,9 +99,9 @@ def test_a_batch_equals_numpy_and_to_the_bit_each_stream_alone(path, name, strea
     def run(path, chosen):
         own = pipeline(name, path)
         plan = own.plan(own.params_type(), 16000, 1)
-        cursors = [engine.Cursor(plan, own.parse_params(live_params(name, index / streams))) for index in chosen]
+        cursors = [Cursor(plan, own.parse_params(live_params(name, index / streams))) for index in chosen]
         pieces = np.split(x[chosen], [320, 320 + 160 * hops], axis=2)
-        return np.concatenate([engine.step(cursors, piece) for piece in pieces], axis=2)
+        return np.concatenate([step(cursors, piece) for piece in pieces], axis=2)
 
     together = run(path, range(streams))
     assert_allclose(together, run("numpy", range(streams)), atol=1e-4)

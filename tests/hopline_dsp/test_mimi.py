@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp import load
+from hopline_dsp.engine.cursor import Cursor, step
 from hopline_dsp.errors import InvalidAudioError, ParameterError
 from hopline_dsp.models.codecs.mimi.transformer import Transformer
 from hopline_dsp.models.tensors import Tensors
@@ -71,13 +71,13 @@ def test_streams_of_different_ages_share_a_batch_and_a_state_of_one_size(mimi, d
     inputs, hop = [speech((age + 6) * FRAME, seed=age) for age in ages], plan.design.hop
     if direction == "decode":
         inputs = [mimi.process(audio, 24000, direction="encode").astype(np.float32) for audio in inputs]
-    cursors = [engine.Cursor(plan, params) for _ in ages]
+    cursors = [Cursor(plan, params) for _ in ages]
     for cursor, x in zip(cursors, inputs, strict=True):
-        engine.step([cursor], x[None, :, : -6 * hop])
+        step([cursor], x[None, :, : -6 * hop])
     assert len({(cursor.layout, cursor.packed.shape) for cursor in cursors}) == 1
 
     last = np.stack([x[:, -6 * hop :] for x in inputs])
-    together = np.concatenate([engine.step(cursors, part) for part in np.split(last, [hop, 2 * hop], axis=2)], axis=2)
+    together = np.concatenate([step(cursors, part) for part in np.split(last, [hop, 2 * hop], axis=2)], axis=2)
     for x, result in zip(inputs, together, strict=True):
         alone = np.atleast_2d(mimi.process(x, 24000, direction=direction))[:, -result.shape[1] :]
         assert_allclose(result, alone, atol=1e-4 * np.abs(alone).max())

@@ -3,9 +3,9 @@
 import pytest
 from numpy.testing import assert_allclose
 
-from hopline_dsp.speech.denoise.network import Network
 from hopline_dsp.errors import ParameterError
 from hopline_dsp.pipelines.denoise import Denoise
+from hopline_dsp.speech.denoise.network import Network
 from tests.support.speech import noise, noisy_speech
 
 SHAPES = {"local": (12, 21), "encode": (128, 304), "gain": (88, 128), "context": (192, 128), "refine_local": (16, 12)}

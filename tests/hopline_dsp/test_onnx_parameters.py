@@ -10,8 +10,8 @@ import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import butter, sosfilt
 
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp import load
+from hopline_dsp.engine.cursor import Cursor, step
 from hopline_dsp.errors import ParameterError
 from tests.support.models import assert_keeps_the_promise, assert_refused, assert_replays, load_published, write_onnx
 from tests.support.speech import level_db, noise, snr
@@ -73,7 +73,7 @@ def test_streams_in_one_batch_have_their_own_values(write_gain):
     for gains in ([0.5, 2, 0.5], [2, 2, 2]):
         params = [pipeline.parse_params({"gain": gain}) for gain in gains]
         plan = pipeline.plan(params[0], 16000, 1)
-        y = engine.step([engine.Cursor(plan, own) for own in params], x)
+        y = step([Cursor(plan, own) for own in params], x)
         assert_allclose(y, x[:, :, : y.shape[2]] * np.reshape(gains, (3, 1, 1)), atol=1e-5)
 
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp import load
+from hopline_dsp.engine.cursor import Cursor, step
 from tests.support.speech import noise, noisy_speech
 
 PARAMS = {
@@ -54,7 +54,7 @@ def test_streams_that_join_and_leave_a_batch_equal_their_own_whole(name, streams
     pipeline = load(name)
     params = [PARAMS[name][index % len(PARAMS[name])] for index in range(len(streams))]
     plan = pipeline.plan(pipeline.params_type(), 16000, channels)
-    cursors = [engine.Cursor(plan, pipeline.parse_params(own)) for own in params]
+    cursors = [Cursor(plan, pipeline.parse_params(own)) for own in params]
     inputs = [speech(channels, length, seed) for seed, (length, _) in enumerate(streams)]
     outputs = [[] for _ in streams]
 
@@ -65,7 +65,7 @@ def test_streams_that_join_and_leave_a_batch_equal_their_own_whole(name, streams
                 batches[cursor.layout, size].append(index)
         for (_, size), members in batches.items():
             audio = np.stack([inputs[index][:, cursors[index].samples_in :][:, :size] for index in members])
-            for index, output in zip(members, engine.step([cursors[index] for index in members], audio), strict=True):
+            for index, output in zip(members, step([cursors[index] for index in members], audio), strict=True):
                 outputs[index].append(output)
 
     for cursor, x, pieces, own in zip(cursors, inputs, outputs, params, strict=True):
@@ -78,9 +78,9 @@ def test_streams_of_different_ages_share_a_layout(name):
     """Otherwise they would be right but never batched."""
     pipeline = load(name)
     plan = pipeline.plan(pipeline.params_type(), 16000, 1, 8000)
-    young, old = (engine.Cursor(plan, pipeline.parse_params(own)) for own in (PARAMS[name][0], PARAMS[name][-1]))
-    engine.step([young], noise(1, 1, 160 * 6))
-    engine.step([old], noise(1, 1, 160 * 57))
+    young, old = (Cursor(plan, pipeline.parse_params(own)) for own in (PARAMS[name][0], PARAMS[name][-1]))
+    step([young], noise(1, 1, 160 * 6))
+    step([old], noise(1, 1, 160 * 57))
     assert young.layout is old.layout
 
 

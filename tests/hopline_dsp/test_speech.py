@@ -6,15 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from hopline_dsp import Params
-from hopline_dsp import SpeechEvent
-from hopline_dsp.engine import cursor as engine
-from hopline_dsp import load
-from hopline_dsp import load_all
+from hopline_dsp import Params, SpeechEvent, load, load_all
 from hopline_dsp.engine.chain import chain
-from hopline_dsp.errors import ParameterError
+from hopline_dsp.engine.cursor import Cursor, step
+from hopline_dsp.engine.events import SpeechOptions
 from hopline_dsp.engine.listener import Listener
-from hopline_dsp.engine.events import SpeechOptions, split_speech_options
+from hopline_dsp.engine.pipeline import split_speech_options
+from hopline_dsp.errors import ParameterError
 from tests.support.speech import noise
 from tests.support.toy_speech import Loudness, bursts
 
@@ -114,8 +112,8 @@ def test_a_side_output_has_one_value_for_each_hop(length):
 def test_streams_that_listen_share_a_batch_with_those_that_do_not():
     plan = LOUDNESS.plan(Params(), 16000, 1)
     listeners = [Listener(plan, SpeechOptions()), None, Listener(plan, SpeechOptions())]
-    cursors = [engine.Cursor(plan, Params(), listener) for listener in listeners]
-    engine.step(cursors, np.stack([bursts(16000, (start, 8000)) for start in (160, 320, 480)])[:, None])
+    cursors = [Cursor(plan, Params(), listener) for listener in listeners]
+    step(cursors, np.stack([bursts(16000, (start, 8000)) for start in (160, 320, 480)])[:, None])
     assert [spans(listener.take_events()) for listener in listeners[::2]] == [[(160, 8000)], [(480, 8000)]]
     assert cursors[0].layout is cursors[1].layout
 

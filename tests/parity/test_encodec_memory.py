@@ -5,8 +5,8 @@ import psutil
 import pytest
 import soundfile
 
-from hopline_dsp.audio_files import open_audio
 from hopline_app.routes.conversion import compressing, decompressing
+from hopline_dsp.audio_files import open_audio
 from hopline_dsp.models.codecs.encodec.ecdc import Header
 from tests.support.encodec import narrow_models, speech
 

@@ -17,14 +17,14 @@ from hopline_dsp.speech.denoise.network import Network
 from hopline_dsp.speech.denoise.weights import read_bundled
 from tests.support.sounds import room
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech
-from training.sounds.banks import Sounds
-from training.scenes.batches import Transform
 from training.corpus import Corpus, load_corpus
 from training.network.model import Denoiser
+from training.network.widening import load_widened
 from training.recipes import DENOISE, ISOLATE
+from training.scenes.batches import Transform
 from training.scenes.mixing import SceneMaker
 from training.scoring import streamed
-from training.network.widening import load_widened
+from training.sounds.banks import Sounds
 
 
 @torch.no_grad()

@@ -16,8 +16,8 @@ import soxr
 from safetensors.numpy import save_file
 
 import hopline_dsp
-from hopline_dsp.audio_files import open_audio
 from hopline_app.routes.conversion import compressing, decompressing
+from hopline_dsp.audio_files import open_audio
 from hopline_dsp.models.codecs.encodec.ecdc import Header
 
 MONO = {"model_type": "encodec", "target_bandwidths": [1.5, 3.0, 6.0, 12.0, 24.0]}

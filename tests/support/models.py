@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
 
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp import load
+from hopline_dsp.engine.cursor import Cursor, step
 from hopline_dsp.errors import PipelineFileError
 from tests.support.speech import noise
 
@@ -89,10 +89,10 @@ def _assert_batches(pipeline, channels):
     plan = pipeline.stream(16000, channels=channels).plan
     size = -(-800 // plan.design.hop) * plan.design.hop
     inputs = [noise(channels, hops * size + 1) * hops for hops in (3, 4, 5)]
-    cursors = [engine.Cursor(plan, pipeline.params_type()) for _ in inputs]
-    starts = [engine.step([cursor], x[None, :, : -2 * size - 1])[0] for cursor, x in zip(cursors, inputs, strict=True)]
+    cursors = [Cursor(plan, pipeline.params_type()) for _ in inputs]
+    starts = [step([cursor], x[None, :, : -2 * size - 1])[0] for cursor, x in zip(cursors, inputs, strict=True)]
     assert len({cursor.layout for cursor in cursors}) == 1
-    together = engine.step(cursors, np.stack([x[:, -2 * size - 1 : -1] for x in inputs]))
+    together = step(cursors, np.stack([x[:, -2 * size - 1 : -1] for x in inputs]))
     for cursor, x, start, middle in zip(cursors, inputs, starts, together, strict=True):
         result = np.concatenate([start, middle, cursor.finish(x[:, -1:])], axis=1)
         assert_allclose(result, pipeline.process(x, 16000), atol=1e-4)

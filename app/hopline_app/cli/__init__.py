@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from hopline_app.cli.bench import bench
+from hopline_app.cli.files.process import process
 from hopline_app.cli.models.check import check
 from hopline_app.cli.models.codec import compress, decompress
 from hopline_app.cli.models.pipelines import pipelines
-from hopline_app.cli.files.process import process
 from hopline_app.cli.models.pull import pull
 from hopline_app.cli.serve import serve
 from hopline_app.cli.signals import exit_on_signals

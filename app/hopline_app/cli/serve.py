@@ -25,7 +25,7 @@ def serve(
 
     from hopline_app.settings import Settings
     from hopline_dsp.errors import ParameterError
-    from hopline_dsp.engine.params import explain
+    from hopline_dsp.tables import explain
 
     flags: dict[str, Any] = {"host": host, "port": port, "pipelines": pipelines, "relays": relays, "workers": workers}
     try:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from hopline_app.core.call import Call
 from hopline_app.core.errors import as_hopline_error
 from hopline_dsp import HoplineError
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp.arrays import Floats
+from hopline_dsp.engine.cursor import step
 
 Result = bytes | HoplineError
 
@@ -72,7 +72,7 @@ def _step_or_isolate(calls: list[Call], pieces: list[bytearray]) -> list[Result]
     first = calls[0]
     try:
         audio = first.source.decode(b"".join(pieces), len(calls))
-        return [*first.target.encode(engine.step([call.cursor for call in calls], audio))]
+        return [*first.target.encode(step([call.cursor for call in calls], audio))]
     except Exception as error:
         if not (half := len(calls) // 2):
             return [as_hopline_error(error)]

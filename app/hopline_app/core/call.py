@@ -8,16 +8,14 @@ from typing import Any
 from hopline_app.core.sniffer import Sniffer
 from hopline_app.core.wire import WireFormat
 from hopline_client import messages
-from hopline_dsp import HoplineError
-from hopline_dsp import Params
-from hopline_dsp import Pipeline
-from hopline_dsp.engine import cursor as engine
+from hopline_dsp import HoplineError, Params, Pipeline
 from hopline_dsp.arrays import Floats
-from hopline_dsp.errors import InvalidAudioError, ParameterError
-from hopline_dsp.engine.listener import Listener
-from hopline_dsp.pcm import Encoding, decode
-from hopline_dsp.engine.plan import Plan
+from hopline_dsp.engine.cursor import Cursor, check_audio
 from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.engine.listener import Listener
+from hopline_dsp.engine.plan import Plan
+from hopline_dsp.errors import InvalidAudioError, ParameterError
+from hopline_dsp.pcm import Encoding, decode
 
 Output = bytes | messages.ServerMessage | HoplineError
 """`Done` or an error is the last that a call gives."""
@@ -64,7 +62,7 @@ class Call:
         self.over = False
 
         # The stream since the last flush.
-        self.cursor = engine.Cursor(plan, params, self._listener)
+        self.cursor = Cursor(plan, params, self._listener)
         self._flushed_bytes = self._flushed_samples = 0
 
     def feed(self, data: bytes) -> None:
@@ -178,7 +176,7 @@ class Call:
     def _restart(self) -> None:
         self._flushed_bytes = self.bytes_fed
         self._flushed_samples += self.cursor.samples_in
-        self.cursor = engine.Cursor(self.plan, self.params, self._listener)
+        self.cursor = Cursor(self.plan, self.params, self._listener)
         self._closing = None
         deferred, self._after_flush = self._after_flush, deque()
         for item in deferred:
@@ -198,7 +196,7 @@ class Call:
         # With the start of any sample that the last piece left unfinished.
         samples = self.inbox[len(self.inbox) - len(self.inbox) % 4 :] + data
         try:
-            engine.check_audio(decode(samples[: len(samples) - len(samples) % 4], Encoding.f32le))
+            check_audio(decode(samples[: len(samples) - len(samples) % 4], Encoding.f32le))
         except InvalidAudioError as error:
             self.fail(error)
             return False

@@ -12,8 +12,8 @@ from hopline_app.core import batches
 from hopline_app.core.call import Call
 from hopline_app.core.wire import WireFormat
 from hopline_dsp import Params, Pipeline
-from hopline_dsp.pcm import Encoding
 from hopline_dsp.engine.plan import Plan
+from hopline_dsp.pcm import Encoding
 
 MESSAGE_S = 0.02  # the usual length of a live message
 

@@ -9,11 +9,12 @@ from hopline_app.core.wire import WireFormat
 from hopline_client.messages import CODES
 from hopline_dsp import Params, Pipeline
 from hopline_dsp.catalogue import find
-from hopline_dsp.errors import ParameterError
-from hopline_dsp.engine.params import explain
-from hopline_dsp.pcm import Encoding
+from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.engine.pipeline import split_speech_options
 from hopline_dsp.engine.plan import Plan
-from hopline_dsp.engine.events import SpeechOptions, split_speech_options
+from hopline_dsp.errors import ParameterError
+from hopline_dsp.pcm import Encoding
+from hopline_dsp.tables import explain
 
 
 class Query(BaseModel):

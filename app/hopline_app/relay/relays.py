@@ -10,11 +10,11 @@ from fastapi import APIRouter, WebSocket
 
 from hopline_app.core.logs import log
 from hopline_app.core.service import Service
-from hopline_app.settings import Settings
 from hopline_app.relay import tcp_entry, websocket_entry
 from hopline_app.relay.relay import Relay
 from hopline_app.relay.switchboard import Switchboard
 from hopline_app.relay.table import RelayFileError, RelayTable, read_relay_file
+from hopline_app.settings import Settings
 from hopline_dsp import Pipeline
 from hopline_dsp.errors import ParameterError
 

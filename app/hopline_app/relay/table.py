@@ -3,7 +3,6 @@
 import os
 import re
 import reprlib
-import tomllib
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
 from pathlib import Path
@@ -15,7 +14,8 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, Validati
 from hopline_app.relay.dialects import DIALECTS
 from hopline_app.relay.dialects.base import AudioKeys
 from hopline_dsp import HoplineError
-from hopline_dsp.engine.params import explain
+from hopline_dsp.errors import ParameterError
+from hopline_dsp.tables import explain, read_toml
 
 _WEBSOCKET_KEYS = {"secret_env", "secret_header", "twilio_token_env", "public_url", "agent_url"}
 _NEEDS = {
@@ -144,13 +144,9 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def read_relay_file(path: Path) -> dict[str, RelayTable]:
     """Raises `RelayFileError`."""
     try:
-        tables = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise RelayFileError(path, f"cannot read the relay file: {error.strerror}") from None
-    except UnicodeError:
-        raise RelayFileError(path, "expected UTF-8 text; save the file again in that encoding") from None
-    except tomllib.TOMLDecodeError as error:
-        raise RelayFileError(path, f"expected TOML: {error}") from None
+        tables = read_toml(path)
+    except ParameterError as error:
+        raise RelayFileError(path, error) from None
     return {name: _read_table(path, name, keys) for name, keys in tables.items()}
 
 

@@ -7,13 +7,13 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from hopline_app.core.queries import Query
+from hopline_app.routes.conversion import Conversion, choose_codec, compressing, decompressing
 from hopline_app.routes.transfers import AdmittedTransfer, Transfer
 from hopline_app.routes.upload import describe_upload, limits_of
 from hopline_client.uploads import warning_headers
 from hopline_dsp.audio_files import OUTPUT_FORMATS, FileWarning, SampleFormat, open_audio, output_format
+from hopline_dsp.audio_files.blocks import run_blocks
 from hopline_dsp.audio_files.formats import FORMATS, pcm_bytes
-from hopline_dsp.audio_files.rewrite.processing import run_blocks
-from hopline_app.routes.conversion import Conversion, choose_codec, compressing, decompressing
 from hopline_dsp.models.codecs.encodec.ecdc import MEDIA_TYPE, Header
 
 router = APIRouter()

@@ -11,14 +11,14 @@ from typing import IO
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.audio_files import AudioReader, SampleFormat, create_audio
-from hopline_dsp.audio_files.rewrite.processing import run_blocks
+from hopline_dsp.audio_files.blocks import run_blocks
 from hopline_dsp.catalogue import find
-from hopline_dsp.models.codecs.encodec.ecdc import GEOMETRIES, FrameWriter, Header, read_frames
-from hopline_dsp.models.codecs.encodec.pipeline import Encodec, EncodecParams
-from hopline_dsp.errors import ParameterError, UnknownPipelineError, UnsupportedFileError
 from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.engine.stream import Stream
+from hopline_dsp.errors import ParameterError, UnknownPipelineError, UnsupportedFileError
+from hopline_dsp.models.codecs.encodec.ecdc import GEOMETRIES, FrameWriter, Header, read_frames
+from hopline_dsp.models.codecs.encodec.pipeline import Encodec, EncodecParams
 
 _MODELS = {geometry: model for model, geometry in GEOMETRIES.items()}
 

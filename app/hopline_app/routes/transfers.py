@@ -15,15 +15,15 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from hopline_app.core import metrics
-from hopline_app.routes.blocking import BlockingStream
 from hopline_app.core.errors import ServiceError
 from hopline_app.core.service import Service, Session
 from hopline_app.core.threads import background_threads
 from hopline_app.core.wire import WireFormat
+from hopline_app.routes.blocking import BlockingStream
 from hopline_app.settings import Settings
 from hopline_dsp import Params, Pipeline
-from hopline_dsp.pcm import Encoding
 from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.pcm import Encoding
 
 T = TypeVar("T")
 _CHUNK_BYTES = 1 << 16

@@ -21,11 +21,12 @@ from hopline_dsp.audio_files import (
     process_file,
     result_format,
 )
+from hopline_dsp.audio_files.blocks import run_blocks
 from hopline_dsp.audio_files.formats import FORMATS
-from hopline_dsp.audio_files.rewrite.processing import run_blocks
 from hopline_dsp.audio_files.segments import Segment, pair_events
 from hopline_dsp.catalogue import find
-from hopline_dsp.engine.events import SpeechOptions, split_speech_options
+from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.engine.pipeline import split_speech_options
 
 router = APIRouter()
 

@@ -12,12 +12,12 @@ from pydantic_core import from_json
 from hopline_app.core.call import Output
 from hopline_app.core.errors import ServiceError
 from hopline_app.core.scheduler import Job
-from hopline_app.settings import Settings
 from hopline_app.network.short_cut import short_cut_of
+from hopline_app.settings import Settings
 from hopline_client import messages
 from hopline_dsp import HoplineError
 from hopline_dsp.errors import ParameterError
-from hopline_dsp.engine.params import explain
+from hopline_dsp.tables import explain
 
 _MOST_CONTROL_CHARACTERS = 1 << 14
 

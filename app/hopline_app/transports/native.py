@@ -12,9 +12,9 @@ from hopline_app.core.queries import StreamQuery
 from hopline_app.core.scheduler import Job
 from hopline_app.core.service import Service, Session
 from hopline_app.network.responses import refuse
+from hopline_app.network.short_cut import short_cut_of
 from hopline_app.settings import Settings
 from hopline_app.transports.conversation import Conversation
-from hopline_app.network.short_cut import short_cut_of
 from hopline_client import messages
 from hopline_dsp import HoplineError
 

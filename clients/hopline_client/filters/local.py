@@ -8,9 +8,9 @@ from typing import Any, Self
 from hopline_client.filters.delay_line import DelayLine
 from hopline_dsp import Stream, load
 from hopline_dsp.arrays import Floats
+from hopline_dsp.engine.pipeline import split_speech_options
 from hopline_dsp.errors import ParameterError
 from hopline_dsp.limits import MAX_RATE
-from hopline_dsp.engine.events import split_speech_options
 from hopline_dsp.stages import SPEECH
 
 

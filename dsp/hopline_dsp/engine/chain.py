@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 from pydantic import create_model
 
 from hopline_dsp.engine.design import Design
-from hopline_dsp.errors import ParameterError
 from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.engine.plan import Plan
+from hopline_dsp.errors import ParameterError
 from hopline_dsp.stages import Chain, Stage
 from hopline_dsp.stages.part import Cropped, Muted, OwnParams, Split
 

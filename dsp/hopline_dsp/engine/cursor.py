@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.errors import InvalidAudioError, ModelError
 from hopline_dsp.engine.listener import Listener
 from hopline_dsp.engine.packing import Trail, is_in_place, pack
 from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.plan import Plan
+from hopline_dsp.errors import InvalidAudioError, ModelError
 from hopline_dsp.stages import NOTHING, Block, join, take_side_outputs
 
 # Room for floats that hold unscaled 32-bit integers, yet small enough to square.

@@ -1,22 +1,16 @@
 """Speech events: from the chance of speech in each hop to where speech begins and ends. No I/O."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.errors import ParameterError
 from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.plan import Plan
 from hopline_dsp.stages import SPEECH
 
-if TYPE_CHECKING:
-    from hopline_dsp.engine.pipeline import Pipeline
-
-BUILT_IN_ESTIMATORS = ("denoise", "isolate")
 _SHORTEST_SPEECH_MS = 20
 
 
@@ -35,27 +29,6 @@ class SpeechEvent:
     type: Literal["speech_started", "speech_ended"]
     at_sample: int
     channel: int
-
-
-def split_speech_options(
-    pipeline: "Pipeline", values: Mapping[str, Any], offered: Mapping[str, "Pipeline"] | None = None
-) -> tuple[SpeechOptions | None, dict[str, Any]]:
-    """The request for speech events in `values`, if there is one, and the rest of `values`.
-
-    Raises `ParameterError`. If `pipeline` cannot give events, that names those among `offered` that can.
-    """
-    keys = SpeechOptions.model_fields.keys() - pipeline.params_type.model_fields.keys()
-    rest = {key: value for key, value in values.items() if key not in keys}
-    if not (asked := {key: value for key, value in values.items() if key in keys and value is not None}):
-        return None, rest
-    if "events" not in asked:
-        raise ParameterError(f"{next(iter(asked))} tunes speech events, which need events=speech")
-    options = SpeechOptions.parse(asked)
-    if SPEECH not in pipeline.side_outputs:
-        able = [name for name, each in offered.items() if SPEECH in each.side_outputs] if offered else None
-        names = " or ".join(able or BUILT_IN_ESTIMATORS)
-        raise ParameterError(f"{pipeline.name} does not estimate speech; for events use {names}, alone or in a chain")
-    return options, rest
 
 
 @dataclass

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.errors import ParameterError
-from hopline_dsp.engine.plan import Plan
 from hopline_dsp.engine.events import SpeechEvent, SpeechOptions, SpeechTracker
+from hopline_dsp.engine.plan import Plan
+from hopline_dsp.errors import ParameterError
 from hopline_dsp.stages import SPEECH
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hopline_dsp.errors import ParameterError
+from hopline_dsp.tables import explain
 
 LIVE: dict[str, Any] = {"live": True}
 """As a field's `json_schema_extra`, marks a parameter that may change in mid-stream."""
@@ -41,18 +42,3 @@ class Params(BaseModel):
         """The parameters that shape the stages, and so cannot change."""
         fields = type(self).model_fields
         return tuple((name, value) for name, value in self if fields[name].json_schema_extra != LIVE)
-
-
-def explain(error: ValidationError) -> str:
-    """One line that names each wrong field, what it should be and what it was."""
-    problems = []
-    for problem in error.errors(include_url=False)[:5]:
-        name = ".".join(reprlib.repr(part).strip("'") for part in problem["loc"])
-        if problem["type"] == "missing":
-            problems.append(f"{name} is required")
-        elif problem["type"] == "value_error":
-            problems.append(f"{name}: {problem['ctx']['error']}" if name else str(problem["ctx"]["error"]))
-        else:
-            expected = problem["msg"].removeprefix("Input ")
-            problems.append(f"{name}: {expected[0].lower()}{expected[1:]}, got {reprlib.repr(problem['input'])}")
-    return "; ".join(problems)

@@ -12,15 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hopline_dsp.engine.design import Design
-from hopline_dsp.errors import InvalidAudioError, ParameterError
-from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from hopline_dsp.engine.events import SpeechOptions
 from hopline_dsp.engine.listener import Listener
-from hopline_dsp.ops.checks import check_integer
 from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.plan import Plan
-from hopline_dsp.engine.events import split_speech_options
-from hopline_dsp.stages import Block, Chain, Resample
 from hopline_dsp.engine.stream import Stream
+from hopline_dsp.errors import InvalidAudioError, ParameterError
+from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from hopline_dsp.ops.checks import check_integer
+from hopline_dsp.stages import SPEECH, Block, Chain, Resample
+
+_BUILT_IN_ESTIMATORS = ("denoise", "isolate")
 
 # A plan lasts as long as some stream uses it, so clients' odd rates leave nothing behind.
 _plans: WeakValueDictionary[tuple[Any, ...], Plan] = WeakValueDictionary()
@@ -130,6 +132,27 @@ class Pipeline:
             resampled(design, sample_rate, inner_rate, output_rate), sample_rate, output_rate, channels, side_hops
         )
         return plan if plan.design is design else plan.with_safe_updates()
+
+
+def split_speech_options(
+    pipeline: Pipeline, values: Mapping[str, Any], offered: Mapping[str, Pipeline] | None = None
+) -> tuple[SpeechOptions | None, dict[str, Any]]:
+    """The request for speech events in `values`, if there is one, and the rest of `values`.
+
+    Raises `ParameterError`. If `pipeline` cannot give events, that names those among `offered` that can.
+    """
+    keys = SpeechOptions.model_fields.keys() - pipeline.params_type.model_fields.keys()
+    rest = {key: value for key, value in values.items() if key not in keys}
+    if not (asked := {key: value for key, value in values.items() if key in keys and value is not None}):
+        return None, rest
+    if "events" not in asked:
+        raise ParameterError(f"{next(iter(asked))} tunes speech events, which need events=speech")
+    options = SpeechOptions.parse(asked)
+    if SPEECH not in pipeline.side_outputs:
+        able = [name for name, each in offered.items() if SPEECH in each.side_outputs] if offered else None
+        names = " or ".join(able or _BUILT_IN_ESTIMATORS)
+        raise ParameterError(f"{pipeline.name} does not estimate speech; for events use {names}, alone or in a chain")
+    return options, rest
 
 
 def resampled(design: Design, input_rate: int, inner_rate: int, output_rate: int) -> Design:

@@ -8,8 +8,6 @@ from functools import cached_property
 
 from hopline_dsp.engine.design import Design
 
-__all__ = ["Design", "Plan"]
-
 # Latency repeats with the stages' common period, which between unrelated rates can last minutes.
 _MOST_HOPS_SCANNED = 1000
 _LONGEST_ALIGNMENT_S = 4.5  # as between 11025 and 8000 Hz, the longest of the common rates

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hopline_dsp.engine import cursor as engine
 from hopline_dsp.arrays import Floats
-from hopline_dsp.errors import InvalidAudioError
+from hopline_dsp.engine.cursor import Cursor, check_audio, step
+from hopline_dsp.engine.events import SpeechEvent
 from hopline_dsp.engine.listener import Listener
 from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.plan import Plan
-from hopline_dsp.engine.events import SpeechEvent
+from hopline_dsp.errors import InvalidAudioError
 from hopline_dsp.stages import Block
 
 _SLICE_SECONDS = 2  # bounds the memory of a step, however much is pushed at once
@@ -49,7 +49,7 @@ class Stream:
             pending = np.concatenate([self._pending, pending], axis=1)
         pieces, done, total = [], 0, pending.shape[1]
         while samples := self._cursor.prepare(min(total - done, self._most)):
-            pieces.append(engine.step([self._cursor], pending[None, :, done : done + samples])[0])
+            pieces.append(step([self._cursor], pending[None, :, done : done + samples])[0])
             done += samples
         self._pending = pending[:, done:].copy() if done < total else self._no_input
         if len(pieces) == 1:
@@ -76,7 +76,7 @@ class Stream:
         return (self.listener or Listener(self.plan)).take_values(name)
 
     def _restart(self) -> None:
-        self._cursor = engine.Cursor(self.plan, self.params, self.listener)
+        self._cursor = Cursor(self.plan, self.params, self.listener)
         self._pending = self._no_input
 
     def _as_channels(self, audio: ArrayLike) -> Floats:
@@ -86,7 +86,7 @@ class Stream:
         channels = (given[None] if given.ndim == 1 else np.atleast_2d(given)).astype(np.float32, copy=False)
         if channels.shape[:-1] != (expected := self.plan.input_channels,):
             raise InvalidAudioError(f"the input must have the shape [{expected}, samples], got {given.shape}")
-        engine.check_audio(channels)
+        check_audio(channels)
         self._flat = given.ndim == 1 or self.plan.design.takes.is_codes
         return channels
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.kernels.paths import native
 from hopline_dsp.speech.denoise import features, recall, steady
 from hopline_dsp.speech.denoise.network import Network
 from hopline_dsp.speech.denoise.neural import NeuralSuppressor
-from hopline_dsp.kernels.paths import native
 from hopline_dsp.stages import NOTHING, SPEECH, Block, ReflectPad, Stage, State, hand_out, join
 
 _PANEL = 32

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from hopline_dsp.kernels.paths import native
-from hopline_dsp.stages import Block
-from hopline_dsp.stages import Stage
-from hopline_dsp.stages import State
 from hopline_dsp.speech import leveller
+from hopline_dsp.stages import Block, Stage, State
 
 
 class CompiledLeveller(Stage):

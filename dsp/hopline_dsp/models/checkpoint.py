@@ -11,7 +11,7 @@ from hopline_dsp.errors import HoplineError, PipelineFileError
 from hopline_dsp.models.download import one_line
 from hopline_dsp.models.fetched_file import FetchedFile, Source
 from hopline_dsp.models.tensors import Tensors
-from hopline_dsp.engine.params import explain
+from hopline_dsp.tables import explain
 
 _CONFIG, WEIGHTS = _FILES = ("config.json", "model.safetensors")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, model_validator
 
 from hopline_dsp.errors import PipelineFileError
 from hopline_dsp.models.download import SHA256, Progress, all_or_nothing, download
-from hopline_dsp.models.files import PipelineFile
+from hopline_dsp.models.pipeline_file import PipelineFile
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from pydantic import Field, model_validator
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.engine.design import Design
+from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.errors import ModelError, PipelineFileError
 from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from hopline_dsp.models.fetched_file import FetchedFile
-from hopline_dsp.engine.pipeline import Pipeline
 
 MOST_SAMPLES = 1 << 21
 """Bounds every count in a file, so that a slip of the keyboard is an error and not a full memory."""

@@ -6,14 +6,14 @@ import numpy as np
 from pydantic import Field
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.engine.design import Design
+from hopline_dsp.engine.params import LIVE, Params
+from hopline_dsp.engine.pipeline import Pipeline
+from hopline_dsp.kernels import NUMPY, current_path
+from hopline_dsp.kernels.denoise import CompiledDenoiser
 from hopline_dsp.speech.denoise.classic import ClassicSuppressor
 from hopline_dsp.speech.denoise.network import Network, bundled_network
 from hopline_dsp.speech.denoise.neural import NeuralSuppressor
-from hopline_dsp.kernels import NUMPY, current_path
-from hopline_dsp.kernels.denoise import CompiledDenoiser
-from hopline_dsp.engine.params import LIVE, Params
-from hopline_dsp.engine.pipeline import Pipeline
-from hopline_dsp.engine.plan import Design
 from hopline_dsp.stages import (
     SPEECH,
     Block,

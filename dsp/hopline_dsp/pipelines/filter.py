@@ -5,11 +5,11 @@ from pydantic import Field
 
 from hopline_dsp import ops
 from hopline_dsp.arrays import Floats
-from hopline_dsp.errors import ParameterError
-from hopline_dsp.limits import MAX_RATE
+from hopline_dsp.engine.design import Design
 from hopline_dsp.engine.params import LIVE, Params
 from hopline_dsp.engine.pipeline import Pipeline
-from hopline_dsp.engine.plan import Design
+from hopline_dsp.errors import ParameterError
+from hopline_dsp.limits import MAX_RATE
 from hopline_dsp.stages import Block, Chain, ReflectPad, State, Windowed
 
 _KAISER_BETA = 6.0  # over 60 dB in the stopband

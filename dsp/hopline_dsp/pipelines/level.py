@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from hopline_dsp.engine.design import Design
-from hopline_dsp.kernels import NUMPY, current_path
-from hopline_dsp.kernels.level import CompiledLeveller
 from hopline_dsp.engine.params import LIVE, Params
 from hopline_dsp.engine.pipeline import Pipeline
+from hopline_dsp.kernels import NUMPY, current_path
+from hopline_dsp.kernels.level import CompiledLeveller
 from hopline_dsp.speech.leveller import Leveller
 
 _WARMUP_HOPS = 500

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.engine.design import Design
 from hopline_dsp.engine.pipeline import Pipeline
-from hopline_dsp.engine.plan import Design
 from hopline_dsp.stages import Chain, ConvTranspose, Framed, ReflectPad, StridedConv, Unpad, sine_window
 
 BANDS = 16

@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.scenes.batches import Batch
 from training.network.model import HIDDEN, Output
+from training.scenes.batches import Batch
 
 
 class Hints(nn.Module):

@@ -6,13 +6,13 @@ import torch
 from safetensors.torch import save_file
 
 from hopline_dsp.speech.denoise.weights import FORMAT_VERSION, VERSION_KEY
-from training.sounds.banks import Sounds
-from training.scenes.batches import Batches
 from training.network.hints import Hints
 from training.network.loss import Loss
 from training.network.model import Denoiser
 from training.network.optimiser import make_optimisers
 from training.recipes import Recipe
+from training.scenes.batches import Batches
+from training.sounds.banks import Sounds
 
 
 class Learner:

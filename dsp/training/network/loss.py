@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from training.scenes.batches import Batch, Transform
 from training.corpus import RATE
 from training.network.model import Output
 from training.recipes import Recipe
+from training.scenes.batches import Batch, Transform
 
 # Judged on a longer window than the network's own, which resolves harmonics and exposes inconsistent frames.
 _SIZE = 512

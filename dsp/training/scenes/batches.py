@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from hopline_dsp.stages import sine_window
-from training.sounds.banks import Sounds
 from training.recipes import Recipe
 from training.scenes.mixing import HOP, Clues, SceneMaker
 from training.scenes.script import FRAME_RATE
+from training.sounds.banks import Sounds
 
 # The share of scenes that follow the last one with no reset. One row in eight is a call that goes on for many minutes.
 _RUN_ON, _RUN_ON_IN_LONG_CALLS = 0.12, 0.97

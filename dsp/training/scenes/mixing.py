@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.fft import irfft, rfft
 from torch.nn import functional
 
-from training.scenes import line
-from training.sounds.banks import Chooser, Sounds
 from training.corpus import RATE
-from training.scenes.dice import Dice, from_db
 from training.recipes import Recipe
+from training.scenes import line
+from training.scenes.dice import Dice, from_db
 from training.scenes.script import FRAME_RATE, NEAR_DB, Part, Script
+from training.sounds.banks import Chooser, Sounds
 
 HOP = RATE // FRAME_RATE
 _CURVE_HZ = np.geomspace(20, RATE / 2, 14)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from training.scenes.dice import Dice, from_db
 from training.recipes import Recipe
+from training.scenes.dice import Dice, from_db
 
 FRAME_RATE = 100
 NEAR_DB = 11  # of direct over reverberant sound: a voice with less is across the room

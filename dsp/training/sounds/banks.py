@@ -12,11 +12,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 from hopline_dsp.arrays import Floats
-from training.sounds import noises
-from training.sounds import rooms
-from training.sounds import tones
-from training.sounds import voices
 from training.corpus import RATE, Corpus
+from training.sounds import noises, rooms, tones, voices
 
 _OVERSAMPLING = 2  # so that a straight line between neighbours is enough to read at any speed
 _FRACTION_BITS = 12  # positions are integers, since a float32 cannot count the samples of a corpus

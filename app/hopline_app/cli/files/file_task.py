@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from hopline_app.cli.options import load_pipeline
 from hopline_app.cli.terminal import Report, explain
 from hopline_dsp import Stream
-from hopline_dsp.audio_files import FileOptions, FileWarning, process_file
 from hopline_dsp.atomic import replacing
+from hopline_dsp.audio_files import FileOptions, FileWarning, process_file
 from hopline_dsp.audio_files.segments import Segment, as_audacity_labels, as_json, pair_events
+from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.engine.pipeline import split_speech_options
 from hopline_dsp.errors import ParameterError
-from hopline_dsp.engine.events import SpeechOptions, split_speech_options
 
 if TYPE_CHECKING:
     from hopline_client import Client

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from hopline_dsp import HoplineError
-from hopline_dsp.audio_files.read.containers import identify, own_format
 from hopline_dsp.audio_files.formats import SAME
+from hopline_dsp.audio_files.read.containers import identify, own_format
 from hopline_dsp.audio_files.read.reading import opened
 
 _KEPT_SUFFIXES = {".wav", ".wave", ".aif", ".aiff", ".aifc", ".au", ".snd", ".flac", ".mp3", ".ogg", ".oga", ".opus"}

@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 from hopline_app.cli.terminal import printable
 from hopline_dsp import ops
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files import open_audio
 from hopline_dsp.atomic import replacing
+from hopline_dsp.audio_files import open_audio
 
 _WIDTH, _HEIGHT = 1000, 256  # of each panel
 _LEFT, _RIGHT, _ABOVE, _BELOW = 70, 90, 36, 30

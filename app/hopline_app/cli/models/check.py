@@ -22,9 +22,9 @@ def check(
 
     import numpy as np
 
+    from hopline_app.cli.models.findings import examine
     from hopline_dsp import load
     from hopline_dsp.audio_files import open_audio
-    from hopline_app.cli.models import findings as check
 
     with open_audio(recording or Path(str(files("hopline_app") / "web/noisy-speech.flac"))) as reader:
         audio, rate = np.empty(0, np.float32), reader.sample_rate
@@ -35,7 +35,7 @@ def check(
         raise typer.BadParameter(f"must start with at least {_LEAST_SECONDS} s of sound", param_hint="--audio")
 
     all_well = True
-    for finding in check.check(load(name, folder), audio, rate):
+    for finding in examine(load(name, folder), audio, rate):
         print(f"{finding.subject:<9}{finding.result}", flush=True)
         if finding.advice:
             print(f"{'':<9}-> {finding.advice}")

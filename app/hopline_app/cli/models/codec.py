@@ -43,9 +43,9 @@ def compress(
     retry: options.Retry = 30,
 ) -> None:
     """Compress audio to an .ecdc file with EnCodec, in this process or on a server."""
-    from hopline_dsp.audio_files import open_audio
-    from hopline_dsp.atomic import replacing
     from hopline_app.routes.conversion import compressing
+    from hopline_dsp.atomic import replacing
+    from hopline_dsp.audio_files import open_audio
     from hopline_dsp.models.codecs.encodec.ecdc import MEDIA_TYPE
 
     _check_choice(model, pipeline, server)
@@ -80,8 +80,8 @@ def decompress(
     retry: options.Retry = 30,
 ) -> None:
     """Decompress an .ecdc file with EnCodec, in this process or on a server."""
-    from hopline_dsp.audio_files import output_format
     from hopline_app.routes.conversion import decompressing
+    from hopline_dsp.audio_files import output_format
     from hopline_dsp.models.codecs.encodec.ecdc import Header
 
     _check_choice(model, pipeline, server)
@@ -103,8 +103,8 @@ def _check_choice(model: str | None, pipeline: str | None, server: str | None) -
 
 def _load(model: str | None, name: str | None, folder: Path | None, needed: str | None) -> "Encodec":
     """The codec that the options choose. `needed` is the model that a file was made with."""
-    from hopline_dsp import load, load_all
     from hopline_app.routes.conversion import choose_codec
+    from hopline_dsp import load, load_all
     from hopline_dsp.models.codecs.encodec.pipeline_file import EncodecFile
     from hopline_dsp.models.home import pulled_folder
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.models.codecs.codec import Codec
-from hopline_dsp.models.files import PipelineFile
 from hopline_dsp.models.mixing import NO_LIMIT_DB
 from hopline_dsp.models.model_file import ModelPipeline
-from hopline_dsp.engine.pipeline import Pipeline
+from hopline_dsp.models.pipeline_file import PipelineFile
 from hopline_dsp.stages import Block, Resample
 
 _CHUNK_SECONDS = 0.02
@@ -30,7 +30,7 @@ class Finding:
     """What to change. Empty if all is well."""
 
 
-def check(pipeline: Pipeline, audio: Floats, sample_rate: int) -> Iterator[Finding]:
+def examine(pipeline: Pipeline, audio: Floats, sample_rate: int) -> Iterator[Finding]:
     """`audio` is some seconds of one channel. The pipeline runs at its own rate."""
     rate = pipeline.model_rate or sample_rate
     if rate != sample_rate:

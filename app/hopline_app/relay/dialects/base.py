@@ -11,8 +11,8 @@ from pydantic import Field
 from pydantic_core import from_json
 
 from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
-from hopline_dsp.models.files import Table
 from hopline_dsp.pcm import Encoding
+from hopline_dsp.tables import Table
 
 Message = str | bytes
 """A WebSocket's text or binary message, or one whole AudioSocket frame."""

@@ -8,9 +8,9 @@ from contextlib import suppress
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.frames import CloseCode
 
+from hopline_app.network.short_cut import short_cut_of
 from hopline_app.relay.dialects.base import Message
 from hopline_app.relay.legs.base import DROPPED, Close, Leg
-from hopline_app.network.short_cut import short_cut_of
 
 _MOST_QUEUED_BYTES = 1 << 16
 _MESSAGE_OVERHEAD = 100

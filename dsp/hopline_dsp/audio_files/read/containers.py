@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
-from hopline_dsp.audio_files.read import mpeg_frames
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.formats import FORMATS
+from hopline_dsp.audio_files.read import mpeg_frames
 from hopline_dsp.errors import DamagedFileError, UnsupportedFileError
 
 DEMUXERS = {

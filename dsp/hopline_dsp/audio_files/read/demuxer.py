@@ -8,9 +8,9 @@ from typing import Any
 import av
 from av.stream import Discard, Disposition, Stream
 
-from hopline_dsp.audio_files.read.containers import DEMUXERS
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.formats import PCM_CODECS
+from hopline_dsp.audio_files.read.containers import DEMUXERS
 from hopline_dsp.errors import AudioFileError, DamagedFileError
 
 Packet = av.Packet

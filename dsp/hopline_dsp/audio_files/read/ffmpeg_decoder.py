@@ -8,12 +8,12 @@ import av
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files.read import no_samples
-from hopline_dsp.audio_files.read.containers import links
-from hopline_dsp.audio_files.read.demuxer import Demuxer
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.file_warnings import Warnings
 from hopline_dsp.audio_files.formats import PCM_CODECS, SampleFormat, check_track
+from hopline_dsp.audio_files.read import no_samples
+from hopline_dsp.audio_files.read.containers import links
+from hopline_dsp.audio_files.read.demuxer import Demuxer
 from hopline_dsp.audio_files.read.spans import SLACK_SECONDS, ContainedTrack, MpegTrack, Track
 from hopline_dsp.audio_files.read.timeline import Span
 from hopline_dsp.errors import AudioFileError, DamagedFileError

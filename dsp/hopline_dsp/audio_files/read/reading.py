@@ -12,12 +12,11 @@ from typing import IO, Protocol
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files.read import no_samples
-from hopline_dsp.audio_files.read import wav_header
-from hopline_dsp.audio_files.read.containers import between_tags, identify, missing_bytes
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.file_warnings import FileWarning, Warnings
 from hopline_dsp.audio_files.formats import SampleFormat, check_layout, check_track
+from hopline_dsp.audio_files.read import no_samples, wav_header
+from hopline_dsp.audio_files.read.containers import between_tags, identify, missing_bytes
 from hopline_dsp.errors import DamagedFileError, InvalidAudioError, TooLongError
 
 BLOCK_FRAMES = 32768

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 import av
 
+from hopline_dsp.audio_files.file_view import FileView
+from hopline_dsp.audio_files.formats import check_track
 from hopline_dsp.audio_files.read import mpeg_frames
 from hopline_dsp.audio_files.read.containers import missing_bytes
 from hopline_dsp.audio_files.read.demuxer import Demuxer, Packet, codec_name, is_decodable, seconds
-from hopline_dsp.audio_files.file_view import FileView
-from hopline_dsp.audio_files.formats import check_track
 from hopline_dsp.audio_files.read.timeline import Span, place
 from hopline_dsp.errors import UnsupportedFileError
 

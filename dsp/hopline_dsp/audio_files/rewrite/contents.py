@@ -14,13 +14,13 @@ import av
 from av.container import OutputContainer
 from av.stream import Disposition, Stream
 
+from hopline_dsp.audio_files.file_view import FileView
+from hopline_dsp.audio_files.file_warnings import Warnings
+from hopline_dsp.audio_files.formats import OutputFormat
 from hopline_dsp.audio_files.read import wav_header
 from hopline_dsp.audio_files.read.containers import between_tags
 from hopline_dsp.audio_files.read.demuxer import Demuxer, Packet, codec_name, delay, is_cover
 from hopline_dsp.audio_files.write.encoding import BY_LIBSNDFILE, Encoding, SoundEncoder, can_hold, choose_encoding
-from hopline_dsp.audio_files.file_view import FileView
-from hopline_dsp.audio_files.file_warnings import Warnings
-from hopline_dsp.audio_files.formats import OutputFormat
 from hopline_dsp.audio_files.write.muxer import Wrapping
 from hopline_dsp.errors import DamagedFileError
 

@@ -12,8 +12,8 @@ import av.filter
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files.write.encoding import as_frame
 from hopline_dsp.audio_files.file_warnings import Warnings
+from hopline_dsp.audio_files.write.encoding import as_frame
 
 _MAX_PEAK_DB = -1.1  # a margin under −1 dBTP, since meters differ
 _FIRST_CEILING_DB = -1.4

@@ -6,12 +6,12 @@ from itertools import islice
 
 import av
 
-from hopline_dsp.audio_files.read.demuxer import Demuxer, codec_name, seconds
-from hopline_dsp.audio_files.write.encoding import Encoding, choose_encoding
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.file_warnings import Warnings
 from hopline_dsp.audio_files.formats import PCM_CODECS, OutputFormat
+from hopline_dsp.audio_files.read.demuxer import Demuxer, codec_name, seconds
 from hopline_dsp.audio_files.read.reading import Decoder
+from hopline_dsp.audio_files.write.encoding import Encoding, choose_encoding
 
 _WRITTEN_AGAIN = (
     *("flac", "alac", "wavpack", "mp2", "mp3", "aac", "vorbis", "opus", "ac3", "eac3", "wmav1", "wmav2", "nellymoser"),

@@ -1,70 +1,20 @@
 """Moves a file through a pipeline, so that the result differs from it only in the sound."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
 
-from pydantic import Field
-
-from hopline_dsp.arrays import Floats
 from hopline_dsp.atomic import is_same_file
-from hopline_dsp.audio_files.read.containers import identify, own_format
+from hopline_dsp.audio_files.blocks import BlockStream
 from hopline_dsp.audio_files.file_warnings import FileWarning, Warnings
 from hopline_dsp.audio_files.formats import FORMATS, SAME, result_format
+from hopline_dsp.audio_files.options import FileOptions, Limits
+from hopline_dsp.audio_files.read.containers import identify, own_format
 from hopline_dsp.audio_files.read.reading import Source, opened
 from hopline_dsp.audio_files.write.writing import Target, created
-from hopline_dsp.errors import DamagedFileError, ResultTooLargeError
-from hopline_dsp.engine.params import Params
-from hopline_dsp.engine.plan import Plan
-
-
-class BlockStream(Protocol):
-    """A `Stream`, or anything that runs one elsewhere."""
-
-    @property
-    def plan(self) -> Plan: ...
-
-    def push(self, audio: Floats, /) -> Any: ...
-
-    def end(self) -> Any: ...
-
-
-def run_blocks(
-    stream: BlockStream, blocks: Iterable[Floats], on_progress: Callable[[float], object] = lambda seconds: None
-) -> Iterator[Floats]:
-    """The output of `blocks`, run as one whole stream. Both are [channels, n]."""
-    done = 0
-    for block in blocks:
-        yield stream.push(block).reshape(stream.plan.output_channels, -1)
-        done += block.shape[1]
-        on_progress(done / stream.plan.input_rate)
-    yield stream.end().reshape(stream.plan.output_channels, -1)
-
-
-class FileOptions(Params):
-    track: int | None = Field(None, ge=1, description="Keep only this audio track, counted from 1")
-    bitrate: float | None = Field(None, ge=6, le=6144, description="In kbit/s; by default the input's")
-    loudness: float | None = Field(None, ge=-60, le=-5, description="The result's integrated loudness, in LUFS")
-    strict: bool = Field(False, description="Make each warning an error")
-    in_place: bool = Field(False, description="The result will replace the input, so refuse to lose any of it")
-
-
-@dataclass(frozen=True)
-class Limits:
-    max_seconds: float | None = None
-    max_result_bytes: int | None = None
-
-    def check_result(self, size: float) -> None:
-        if self.max_result_bytes is not None and size > self.max_result_bytes:
-            raise self.too_large("the result")
-
-    def too_large(self, what: str) -> ResultTooLargeError:
-        return ResultTooLargeError(
-            f"{what} would be over the limit of {self.max_result_bytes} bytes (max_result_bytes)"
-        )
+from hopline_dsp.errors import DamagedFileError
 
 
 @dataclass(frozen=True)
@@ -79,8 +29,8 @@ def check_replaceable(source: Path, target: Path) -> None:
     if not is_same_file(source, target):
         return
 
-    from hopline_dsp.audio_files.rewrite.contents import Summary, summarise
     from hopline_dsp.audio_files.read.demuxer import Demuxer
+    from hopline_dsp.audio_files.rewrite.contents import Summary, summarise
 
     with opened(source) as view, suppress(DamagedFileError), closing(Demuxer(view, identify(view))) as demuxer:
         if len(demuxer.file.streams) > 1 or summarise(demuxer, []) != Summary():

@@ -14,18 +14,19 @@ from av.container import OutputContainer
 from av.stream import Disposition, Stream
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files.rewrite import loudness
-from hopline_dsp.audio_files.read.containers import identify
-from hopline_dsp.audio_files.rewrite.contents import Contents, Summary, report_missing, summarise
-from hopline_dsp.audio_files.read.demuxer import Demuxer, Packet, codec_name, is_decodable
-from hopline_dsp.audio_files.write.encoding import BY_LIBSNDFILE, Encoding, SoundEncoder
+from hopline_dsp.audio_files.blocks import BlockStream, run_blocks
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.file_warnings import Warnings
 from hopline_dsp.audio_files.formats import OutputFormat, check_track
-from hopline_dsp.audio_files.write.muxer import Wrapping, muxing
-from hopline_dsp.audio_files.rewrite.original import Original
-from hopline_dsp.audio_files.rewrite.processing import BlockStream, FileOptions, Limits, run_blocks
+from hopline_dsp.audio_files.options import FileOptions, Limits
+from hopline_dsp.audio_files.read.containers import identify
+from hopline_dsp.audio_files.read.demuxer import Demuxer, Packet, codec_name, is_decodable
 from hopline_dsp.audio_files.read.reading import BLOCK_FRAMES, AudioReader, open_decoder
+from hopline_dsp.audio_files.rewrite import loudness
+from hopline_dsp.audio_files.rewrite.contents import Contents, Summary, report_missing, summarise
+from hopline_dsp.audio_files.rewrite.original import Original
+from hopline_dsp.audio_files.write.encoding import BY_LIBSNDFILE, Encoding, SoundEncoder
+from hopline_dsp.audio_files.write.muxer import Wrapping, muxing
 from hopline_dsp.audio_files.write.writing import writing_sound
 from hopline_dsp.errors import DamagedFileError, ParameterError, UnsupportedFileError
 

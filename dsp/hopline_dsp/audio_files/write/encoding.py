@@ -12,8 +12,8 @@ import numpy as np
 from av.container import OutputContainer
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.audio_files.read.demuxer import Packet
 from hopline_dsp.audio_files.formats import PCM_CODECS, OutputFormat, SampleFormat, check_layout, pcm_bytes, quantise
+from hopline_dsp.audio_files.read.demuxer import Packet
 from hopline_dsp.audio_files.read.mpeg_frames import BITRATES
 from hopline_dsp.errors import UnsupportedFileError
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import av
 from av.container import OutputContainer
 
-from hopline_dsp.audio_files.read import wav_header
-from hopline_dsp.audio_files.write.encoding import Encoding
 from hopline_dsp.audio_files.file_view import FileView
 from hopline_dsp.audio_files.formats import OutputFormat
+from hopline_dsp.audio_files.read import wav_header
+from hopline_dsp.audio_files.write.encoding import Encoding
 from hopline_dsp.errors import UnsupportedFileError
 
 _MAX_AIFF_BYTES = 0x7FFFFFFF

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from hopline_dsp.engine.design import Codes, Design
-from hopline_dsp.models.codecs.config import Geometry
-from hopline_dsp.errors import InvalidAudioError
 from hopline_dsp.engine.pipeline import Pipeline
+from hopline_dsp.errors import InvalidAudioError
+from hopline_dsp.models.codecs.config import Geometry
 from hopline_dsp.stages import Block, Chain, Stage
 
 Direction = Annotated[

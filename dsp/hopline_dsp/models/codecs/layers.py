@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import count
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.errors import PipelineFileError
+from hopline_dsp.kernels.layers import elu
 from hopline_dsp.models.codecs.config import LayersConfig
 from hopline_dsp.models.codecs.group_norm import GroupNorm
 from hopline_dsp.models.codecs.sliced import Sliced
-from hopline_dsp.errors import PipelineFileError
-from hopline_dsp.kernels.layers import elu
 from hopline_dsp.models.tensors import Tensors
 from hopline_dsp.ops.convolution import conv_transpose_trim
 from hopline_dsp.stages import Chain, ConvTranspose, Pointwise, Residual, Stage, Unpad, padded_conv

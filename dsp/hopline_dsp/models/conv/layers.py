@@ -13,10 +13,10 @@ from pydantic import Field, PlainValidator
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import PipelineFileError
 from hopline_dsp.models.conv import stages as conv_stages
-from hopline_dsp.models.files import Table
 from hopline_dsp.models.model_file import MOST_SAMPLES
 from hopline_dsp.models.tensors import Tensors
 from hopline_dsp.stages import Chain, ConvTranspose, Pointwise, ReflectPad, Residual, Stage, StridedConv, Unpad, layers
+from hopline_dsp.tables import Table
 
 _MOST_STRIDE = 1 << 16
 

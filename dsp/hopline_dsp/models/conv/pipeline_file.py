@@ -7,13 +7,13 @@ from typing import ClassVar
 from pydantic import Field
 
 from hopline_dsp.engine.design import Design
+from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.errors import PipelineFileError
 from hopline_dsp.models.conv.layers import Built, Layer, build_stack, check_same_format
 from hopline_dsp.models.conv.stages import SameLength
-from hopline_dsp.models.files import RelativePath
 from hopline_dsp.models.model_file import ModelFile, ModelPipeline
+from hopline_dsp.models.pipeline_file import RelativePath
 from hopline_dsp.models.tensors import Tensors
-from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.stages import Chain, Framed
 
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from hopline_dsp.engine.params import LIVE
 from hopline_dsp.errors import PipelineFileError
-from hopline_dsp.models.files import Table
 from hopline_dsp.models.onnx.graph import Port
 from hopline_dsp.models.onnx.pipeline import OnnxParams
-from hopline_dsp.engine.params import LIVE
 from hopline_dsp.stages import Block
+from hopline_dsp.tables import Table
 
 # What a query, or a call of the library or a client, takes beside a pipeline's parameters.
 _OPTIONS = {

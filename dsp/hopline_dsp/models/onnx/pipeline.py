@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import Field, create_model
 
 from hopline_dsp.engine.design import Design
-from hopline_dsp.models.mixing import NO_LIMIT_DB, MixInput, WithInput, with_high_band, with_top_gain
-from hopline_dsp.models.model_file import ModelFile, ModelPipeline
 from hopline_dsp.engine.params import LIVE, Params
 from hopline_dsp.engine.pipeline import resampled
+from hopline_dsp.models.mixing import NO_LIMIT_DB, MixInput, WithInput, with_high_band, with_top_gain
+from hopline_dsp.models.model_file import ModelFile, ModelPipeline
 from hopline_dsp.stages import Chain
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from hopline_dsp.engine.design import Design
+from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.errors import PipelineFileError
-from hopline_dsp.models.files import RelativePath
 from hopline_dsp.models.mixing import NO_LIMIT_DB
 from hopline_dsp.models.model_file import MOST_SAMPLES, ModelFile
 from hopline_dsp.models.onnx.graph import Graph, Port, element_type, open_session
@@ -15,7 +15,7 @@ from hopline_dsp.models.onnx.inputs import Parameter, ParameterName, filled, ini
 from hopline_dsp.models.onnx.pipeline import OnnxPipeline, params_type
 from hopline_dsp.models.onnx.stages import FramedModel, GraphStage, SpectrumModel, WindowedOverlapAdd
 from hopline_dsp.models.onnx.windows import WindowName, dual_window, named_window
-from hopline_dsp.engine.pipeline import Pipeline
+from hopline_dsp.models.pipeline_file import RelativePath
 from hopline_dsp.stages import Chain, DftConv, DftConvTranspose, Frame, Pointwise, ReflectPad, Stage, Unpad
 
 _Axis = Literal["batch", "channels", "frames", "samples", "bins", "complex"]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.errors import ModelError
 from hopline_dsp.speech.denoise import recall
 from hopline_dsp.speech.denoise.features import TRENDS
-from hopline_dsp.errors import ModelError
 
 FILES = {"denoise": "weights.safetensors", "isolate": "isolate.safetensors"}
 VERDICTS = ("speech", "key_tone", "voice", "near")

@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.errors import DamagedFileError, TooLongError, UnsupportedFileError
 from hopline_dsp.models.codecs.config import Geometry
 from hopline_dsp.models.codecs.encodec.segments import LARGEST_SCALE, Segment
-from hopline_dsp.errors import DamagedFileError, TooLongError, UnsupportedFileError
-from hopline_dsp.engine.params import explain
 from hopline_dsp.stages import NOTHING, Block, join
+from hopline_dsp.tables import explain
 
 GEOMETRIES = {
     "encodec_24khz": Geometry(24000, 1, hop=320, bits=10),

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import AfterValidator, Field, create_model
 
 from hopline_dsp.engine.design import Design
+from hopline_dsp.engine.params import Params
 from hopline_dsp.models.codecs.codec import Codec, Direction
 from hopline_dsp.models.codecs.encodec.network import Network
-from hopline_dsp.models.codecs.quantiser import Dequantise, Quantise
 from hopline_dsp.models.codecs.encodec.segments import SEGMENT_FIELDS, DecodeSegments, EncodeSegments
-from hopline_dsp.engine.params import Params
+from hopline_dsp.models.codecs.quantiser import Dequantise, Quantise
 from hopline_dsp.stages import Chain, Pointwise, Stage
 
 # An LSTM never quite forgets, so a replay of any length only comes close to the stream that broke.

@@ -1,9 +1,9 @@
 """`kind = "encodec"`."""
 
+from hopline_dsp.models.checkpoint import CheckpointFile
 from hopline_dsp.models.codecs.config import Config
 from hopline_dsp.models.codecs.encodec.network import Network
 from hopline_dsp.models.codecs.encodec.pipeline import Encodec
-from hopline_dsp.models.checkpoint import CheckpointFile
 
 _USUAL_BANDWIDTH = 6.0
 

@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 
 from hopline_dsp.arrays import Floats
+from hopline_dsp.errors import InvalidAudioError
 from hopline_dsp.models.codecs.config import Geometry
 from hopline_dsp.models.codecs.quantiser import as_integers
-from hopline_dsp.errors import InvalidAudioError
 from hopline_dsp.stages import NOTHING, Block, Frame, Stage, State, join
 
 SEGMENT_FIELDS = 3

@@ -4,10 +4,10 @@ import numpy as np
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.models.codecs.layers import build_decoder, build_encoder
-from hopline_dsp.models.codecs.quantiser import Dequantise, Quantise
-from hopline_dsp.models.codecs.sliced import Sliced
 from hopline_dsp.models.codecs.mimi.config import STEPS_A_FRAME, Config
 from hopline_dsp.models.codecs.mimi.transformer import Transformer
+from hopline_dsp.models.codecs.quantiser import Dequantise, Quantise
+from hopline_dsp.models.codecs.sliced import Sliced
 from hopline_dsp.models.tensors import Tensors
 from hopline_dsp.ops.convolution import conv_valid
 from hopline_dsp.stages import NOTHING, Block, Chain, Stage, State, Windowed, padded_conv, trimmed_conv_transpose

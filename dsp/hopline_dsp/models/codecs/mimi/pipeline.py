@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import Field, create_model
 
 from hopline_dsp.engine.design import Design
+from hopline_dsp.engine.params import Params
+from hopline_dsp.models.checkpoint import CheckpointFile
 from hopline_dsp.models.codecs.codec import Codec, Direction
 from hopline_dsp.models.codecs.mimi.config import Config
 from hopline_dsp.models.codecs.mimi.network import Network
-from hopline_dsp.models.checkpoint import CheckpointFile
-from hopline_dsp.engine.params import Params
 
 _WARMUP_SECONDS = 4
 
