@@ -5,7 +5,7 @@ import os
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ def load(name: str | Path, folder: str | Path | None = None) -> Pipeline:
     fails, or `ParameterError` for a chain that is too long.
     """
     if not isinstance(name, str):
-        return read_pipeline_file(Path(name))
+        return _load_file(Path(name))
     loaders = cache(partial(_loaders, folder))
 
     def load_one(part: str) -> Pipeline:
@@ -45,7 +45,7 @@ def load(name: str | Path, folder: str | Path | None = None) -> Pipeline:
             return loaders()[part]()
         if not Path(part).suffix:
             raise _unknown(part, loaders())
-        return read_pipeline_file(Path(part))
+        return _load_file(Path(part))
 
     # A comma may be part of a file's name.
     is_one = "," not in name or os.path.isfile(name) or name in loaders()  # noqa: PTH113, as Path refuses long names
@@ -63,11 +63,11 @@ def _loaders(folder: str | Path | None) -> dict[str, Callable[[], Pipeline]]:
         if path.stem in (*_RESERVED, *own):
             owner = "a built-in pipeline" if path.stem in _RESERVED else "a plug-in or another file"
             raise PipelineFileError(f"{path}: the name {path.stem} belongs to {owner}; rename the file")
-        own[path.stem] = partial(read_pipeline_file, path)
-    loaders = {name: partial(_built_in().__getitem__, name) for name in _built_in()} | own
+        own[path.stem] = partial(_load_file, path)
+    loaders = {name: partial(_built_in_named, name) for name in _built_in()} | own
     with suppress(PipelineFileError):  # nothing has been pulled
         for path in _pipeline_files(pulled_folder()):
-            loaders.setdefault(path.stem, partial(read_pipeline_file, path))
+            loaders.setdefault(path.stem, partial(_load_file, path))
     return loaders
 
 
@@ -109,10 +109,28 @@ def _unknown(name: str, known: Iterable[str]) -> UnknownPipelineError:
 
 @cache
 def _built_in() -> dict[str, Pipeline]:
-    return {
-        pipeline.name: pipeline
-        for pipeline in (Denoise(), Isolate(), DenoiseClassic(), Level(), Filter(), Passthrough())
-    }
+    pipelines = Denoise(), Isolate(), DenoiseClassic(), Level(), Filter(), Passthrough()
+    return {pipeline.name: _picklable(pipeline, _built_in_named, pipeline.name) for pipeline in pipelines}
+
+
+def _built_in_named(name: str) -> Pipeline:
+    return _built_in()[name]
+
+
+def _picklable(pipeline: Pipeline, loader: Callable[..., Pipeline], *arguments: object) -> Pipeline:
+    pipeline._remake = _remade, (loader, *arguments)
+    return pipeline
+
+
+@lru_cache(maxsize=MAX_CHAIN_PARTS)
+def _remade(loader: Callable[..., Pipeline], *arguments: object) -> Pipeline:
+    """A process pool unpickles a pipeline for every task, and must not read its model each time."""
+    return loader(*arguments)
+
+
+def _load_file(path: Path, changed_at: int | None = None) -> Pipeline:
+    """`changed_at` only tells `_remade` that the file is another one now."""
+    return _picklable(read_pipeline_file(path), _load_file, path.absolute(), path.stat().st_mtime_ns)
 
 
 def _pipeline_files(folder: Path) -> list[Path]:
@@ -144,4 +162,10 @@ def _load_plugin(entry: EntryPoint) -> Pipeline:
         raise ModelError(f"{plugin}: expected it to make a Pipeline, got {type(made).__name__}")
     pipeline = copy.copy(made)  # it may be one that is also served under another name
     pipeline.name = entry.name
-    return pipeline
+    return _picklable(pipeline, _plugin_named, entry.name)
+
+
+def _plugin_named(name: str) -> Pipeline:
+    if name not in (plugins := _plugins()):
+        raise _unknown(name, plugins)
+    return _load_plugin(plugins[name])

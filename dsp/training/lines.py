@@ -34,8 +34,7 @@ def handset(audio: Floats) -> Floats:
     return through_amr(audio, 12.2) * arrived.repeat(_PACKET)[: len(audio)] / gain
 
 
-Line = Callable[[Floats], Floats]
-LINES: dict[str, Line] = {"plain": np.copy, "amr": amr, "fast-gain": fast_gain, "handset": handset}
+LINES: dict[str, Callable[[Floats], Floats]] = {
     "plain": np.copy,
     "amr": amr,
     "fast-gain": fast_gain,

@@ -7,7 +7,7 @@ from hopline_dsp.speech.denoise.features import BANDS, LOW_BINS
 from hopline_dsp.speech.denoise.network import Network
 
 
-def random_network(width, *, local=5, summary=1, contexts=2, refined=9, traits=3, in_16_bits=True):
+def random_network(width, *, local=5, summary=1, contexts=2, refined=9, traits=3, verdicts=4, in_16_bits=True):
     """Its gains, taps and verdicts all vary widely, so that a mistake in any layer shows in the audio."""
     layers = {
         "local": (local, 3 * features.PLANES),
@@ -15,7 +15,7 @@ def random_network(width, *, local=5, summary=1, contexts=2, refined=9, traits=3
         "notice": (1 + traits, width),
         "gain": (BANDS, width),
         "context": ((contexts - 1) * LOW_BINS, width),
-        "verdicts": (2, width),
+        "verdicts": (verdicts, width),
         "refine_local": (refined, local),
     }
     shapes = {f"{name}.weight": shape for name, shape in layers.items()}

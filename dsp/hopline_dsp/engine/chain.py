@@ -4,6 +4,7 @@ import math
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any, ClassVar, Self
 from weakref import WeakValueDictionary
@@ -15,8 +16,9 @@ from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.engine.plan import Plan
 from hopline_dsp.errors import ParameterError
-from hopline_dsp.stages import Chain, Stage
-from hopline_dsp.stages.part import Cropped, Muted, OwnParams, Split
+from hopline_dsp.stages import Stage
+from hopline_dsp.stages.part import Cropped, OwnParams, Split
+from hopline_dsp.stages.wiring import Wire, WiredChain
 
 # A chain lasts as long as something uses it, so the many that clients can name leave nothing behind.
 _chains: WeakValueDictionary[tuple[Pipeline, ...], "PipelineChain"] = WeakValueDictionary()
@@ -94,6 +96,9 @@ class PipelineChain(Pipeline):
         self.params_type = create_model("ChainParams", __base__=ChainParams, **fields)
         self.params_type.part_types = {part.name: part.params_type for part in parts}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return chain, (self.parts,)
+
     def check(self, params: ChainParams, sample_rate: int) -> None:
         for part in self.parts:
             part.check(params.of(part.name), sample_rate)
@@ -108,7 +113,7 @@ class PipelineChain(Pipeline):
         first, last = plans[0], plans[-1]
         row_channels = math.lcm(*(plan.design.row_channels for plan in plans))
         design = Design(
-            Chain(*(self._stage(index, plan, row_channels) for index, plan in enumerate(plans))),
+            self._wired(plans, row_channels),
             first.design.hop,
             row_channels,
             warmup=sum(math.ceil(plan.warmup_samples * first.input_rate / plan.input_rate) for plan in plans),
@@ -118,12 +123,24 @@ class PipelineChain(Pipeline):
         side_hops = {name: seconds for plan in plans for name, seconds in plan.side_hop_seconds.items()}
         return Plan(design, sample_rate, output_rate, channels, side_hops).with_safe_updates()
 
-    def _stage(self, index: int, plan: Plan, row_channels: int) -> Stage:
-        part, stage = self.parts[index], plan.design.stage
-        if overruled := {name for later in self.parts[index + 1 :] for name in later.side_outputs} & {
-            *part.side_outputs
-        }:
-            stage = Muted(stage, overruled)
+    def _wired(self, plans: list[Plan], row_channels: int) -> Stage:
+        """A side input comes from the last part before it that has one of that name for the same hops."""
+        wires: list[Wire] = []
+        sources: dict[tuple[str, Fraction], int] = {}
+        for index, (part, plan) in enumerate(zip(self.parts, plans, strict=True)):
+            ways = row_channels // plan.design.row_channels
+            wanted = [(name, plan.hop_seconds) for name in part.side_inputs]
+            wires += [Wire(key[0], sources[key], index, ways) for key in wanted if key in sources]
+            sources |= dict.fromkeys(plan.side_hop_seconds.items(), index)
+        overruled = [
+            {name for later in self.parts[index + 1 :] for name in later.side_outputs} & {*part.side_outputs}
+            for index, part in enumerate(self.parts)
+        ]
+        stages = [self._stage(part, plan, row_channels) for part, plan in zip(self.parts, plans, strict=True)]
+        return WiredChain(stages, wires, overruled)
+
+    def _stage(self, part: Pipeline, plan: Plan, row_channels: int) -> Stage:
+        stage = plan.design.stage
         if (ways := row_channels // plan.design.row_channels) > 1:
             stage = Split(stage, ways)
         if not plan.carries_codes:

@@ -28,7 +28,8 @@ class Cursor:
         self.plan, self.listener = plan, listener
         self.samples_in = 0
         self.samples_out = 0
-        self.layout, self.packed = pack(plan.design.stage.start(plan.rows, params), plan.rows)
+        with _MODEL_ERRORS:
+            self.layout, self.packed = pack(plan.design.stage.start(plan.rows, params), plan.rows)
         self.updates: deque[tuple[int, Params]] = deque()
 
     def schedule(self, params: Params, after: int) -> int:

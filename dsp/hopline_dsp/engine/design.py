@@ -1,8 +1,9 @@
 """What a pipeline builds: its stages, what they take and give, and how to step them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
+from hopline_dsp.errors import ParameterError
 from hopline_dsp.stages import Stage
 
 
@@ -11,6 +12,7 @@ class Signal:
     """What one side of a design carries: `width` values in each step of a row."""
 
     width: int
+    _is_default: bool = field(default=False, repr=False, compare=False)  # so that it follows a new `row_channels`
     is_codes: ClassVar[bool]
 
 
@@ -40,14 +42,14 @@ class Design:
     update_lag: int
     """How far output trails input. Updates wait this long, so that they change nothing before their sample."""
     takes: Signal
-    """Audio of `row_channels`, unless `Codes` are given."""
+    """Audio of `row_channels`, unless `Codes` are given. `Audio(2)` is another way to write `row_channels=2`."""
     gives: Signal
 
     def __init__(
         self,
         stage: Stage,
         hop: int,
-        row_channels: int = 1,
+        row_channels: int | None = None,
         warmup: int = 0,
         update_lag: int = 0,
         takes_codes: int | None = None,
@@ -57,6 +59,12 @@ class Design:
         gives: Signal | None = None,
     ) -> None:
         """`takes_codes=8` is another way to write `takes=Codes(8)`, and so for `gives_codes`."""
+        stated = {side.width for side in (takes, gives) if side and not (side.is_codes or side._is_default)}
+        if row_channels is None:
+            row_channels = min(stated, default=1)
+        if stated - {row_channels}:
+            found = f"takes={takes}, gives={gives} and row_channels={row_channels}"
+            raise ParameterError(f"a design takes and gives audio of row_channels channels; got {found}")
         takes, gives = _side(takes, takes_codes, row_channels), _side(gives, gives_codes, row_channels)
         counts = {"hop": hop, "row_channels": row_channels, "warmup": warmup, "update_lag": update_lag}
         vars(self).update(counts, stage=stage, takes=takes, gives=gives)
@@ -74,4 +82,4 @@ class Design:
 def _side(signal: Signal | None, codes: int | None, row_channels: int) -> Signal:
     if codes is None and signal is not None and signal.is_codes:
         return signal
-    return Codes(codes) if codes else Audio(row_channels)
+    return Codes(codes) if codes else Audio(row_channels, _is_default=True)

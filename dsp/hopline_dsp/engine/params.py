@@ -10,7 +10,7 @@ from hopline_dsp.errors import ParameterError
 from hopline_dsp.tables import explain
 
 LIVE: dict[str, Any] = {"live": True}
-"""As a field's `json_schema_extra`, marks a parameter that may change in mid-stream."""
+"""As a field's `json_schema_extra`, alone or among other keys, marks a parameter that may change in mid-stream."""
 
 
 class Params(BaseModel):
@@ -40,5 +40,11 @@ class Params(BaseModel):
 
     def fixed(self) -> tuple[tuple[str, Any], ...]:
         """The parameters that shape the stages, and so cannot change."""
-        fields = type(self).model_fields
-        return tuple((name, value) for name, value in self if fields[name].json_schema_extra != LIVE)
+        return tuple((name, value) for name, value in self if not self._is_live(name))
+
+    @classmethod
+    def _is_live(cls, name: str) -> bool:
+        """Just as the schema lists it."""
+        extra = cls.model_fields[name].json_schema_extra
+        listed = cls.model_json_schema(by_alias=False)["properties"][name] if callable(extra) else extra
+        return bool(listed and listed.get("live"))

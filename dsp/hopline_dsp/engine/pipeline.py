@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, Self, SupportsIndex
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -40,6 +40,19 @@ class Pipeline:
     """A server runs a heavy pipeline on a thread of its own. Only one that steps in microseconds is not heavy."""
     side_outputs: tuple[str, ...] = ()
     """What the stages `hand_out` for each hop of the design. With "speech", the pipeline can give speech events."""
+    side_inputs: tuple[str, ...] = ()
+    """The side outputs of a chain's earlier parts that the stages read with `take_side_input`."""
+    _remake: tuple[Any, ...] | None = None
+    """The function that loaded it and its arguments, which are pickled in its place. A model may not be picklable."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        return self._remake or super().__reduce_ex__(protocol)
+
+    def __copy__(self) -> Self:
+        """An object of its own, where `__reduce_ex__` would find this one again."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _remake=None)
+        return other
 
     def design(self, sample_rate: int, channels: int, params: Any) -> Design:
         """Build the stages. They are shared between streams, so live parameters belong in `Stage.start`."""
@@ -127,9 +140,9 @@ class Pipeline:
         design = self.design(inner_rate, channels, params)
         if channels % design.row_channels:
             raise ParameterError(f"channels must be a multiple of {design.row_channels} here, got {channels}")
-        side_hops = dict.fromkeys(self.side_outputs, Fraction(design.hop, inner_rate))
+        hop_seconds, whole = Fraction(design.hop, inner_rate), resampled(design, sample_rate, inner_rate, output_rate)
         plan = Plan(
-            resampled(design, sample_rate, inner_rate, output_rate), sample_rate, output_rate, channels, side_hops
+            whole, sample_rate, output_rate, channels, dict.fromkeys(self.side_outputs, hop_seconds), hop_seconds
         )
         return plan if plan.design is design else plan.with_safe_updates()
 

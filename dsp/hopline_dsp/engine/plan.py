@@ -23,6 +23,8 @@ class Plan:
     channels: int
     side_hop_seconds: Mapping[str, Fraction] = field(default_factory=dict)
     """For each side output, the time from one value to the next."""
+    hop_seconds: Fraction = Fraction(0)
+    """The same for side inputs: the hop of the design, inside any resamplers."""
 
     @cached_property
     def rows(self) -> int:

@@ -8,17 +8,21 @@ from numpy.typing import NDArray
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.kernels.paths import native
-from hopline_dsp.speech.denoise import features, recall, steady
-from hopline_dsp.speech.denoise.network import Network
+from hopline_dsp.speech.denoise import features, recall, release, steady
+from hopline_dsp.speech.denoise.network import SIDE_OUTPUTS, Network
 from hopline_dsp.speech.denoise.neural import NeuralSuppressor
-from hopline_dsp.stages import NOTHING, SPEECH, Block, ReflectPad, Stage, State, hand_out, join
+from hopline_dsp.stages import NOTHING, Block, ReflectPad, Stage, State, join
+from hopline_dsp.stages.side_outputs import HANDED_OUT
 
 _PANEL = 32
 _CACHE_LINE = 64
 _LARGEST_RADIX = 31  # a transform's cost grows with its prime factors, and past this a chirp is cheaper
 
 # The start of a row's state. c/descriptions.h lays out the rest.
-_DRY, _KEEP_KEY_TONES, _HISTORY = range(3)
+_DRY, _KEEP_KEY_TONES, _RELEASE, _HISTORY = range(4)
+
+# c/kernels.h lists what it reads from each.
+_MODULES_WITH_CONSTANTS = {"features": features, "release": release, "steady": steady}
 
 # Plans of every rate share one copy of the weights.
 _packed: WeakKeyDictionary[Network, dict[str, dict[str, Any]]] = WeakKeyDictionary()
@@ -33,8 +37,9 @@ class CompiledDenoiser(Stage):
         by_path = _packed.setdefault(network, {})
         if path not in by_path:
             by_path[path] = _describe_network(network, lanes=native.paths()[path])
-        description = vars(features) | vars(steady) | by_path[path] | _describe_transform(window)
-        self._denoiser, self._state_size = native.prepare_denoiser(path, description | {"channels": channels})
+        description = by_path[path] | _describe_transform(window) | {"channels": channels}
+        self._denoiser, self._state_size = native.prepare_denoiser(path, description | _MODULES_WITH_CONSTANTS)
+        self._side_outputs = network.side_outputs
 
     def start(self, rows: int, params: Any) -> State:
         state = {"memory": np.zeros((rows, self._state_size), np.float32), "waiting": 0, "padding": {}}
@@ -44,6 +49,7 @@ class CompiledDenoiser(Stage):
     def update(self, state: State, params: Any) -> None:
         state["memory"][:, _DRY] = 10 ** (-params.attenuation_limit_db / 20)
         state["memory"][:, _KEEP_KEY_TONES] = params.keep_key_tones
+        state["memory"][:, _RELEASE] = release.limit(getattr(params, "release_s", 0))
 
     def step(self, x: Block, state: State) -> Block:
         if "padding" in state:
@@ -67,11 +73,12 @@ class CompiledDenoiser(Stage):
         rows, channels, samples = x.shape
         hop, waiting = self.hop, state["waiting"]
         frames, rest = divmod(waiting + samples - hop, hop)
-        y, speech = np.empty((rows, channels, frames * hop), np.float32), np.empty((rows, frames), np.float32)
-        native.denoise(self._denoiser, np.ascontiguousarray(x, np.float32), state["memory"], y, speech, waiting)
+        y = np.empty((rows, channels, frames * hop), np.float32)
+        chances = np.empty((rows, len(SIDE_OUTPUTS), frames), np.float32)
+        native.denoise(self._denoiser, np.ascontiguousarray(x, np.float32), state["memory"], y, chances, waiting)
         state["waiting"] = hop + rest
         if frames:
-            hand_out(state, SPEECH, speech)
+            state.setdefault(HANDED_OUT, []).extend(zip(self._side_outputs, chances.swapaxes(0, 1), strict=False))
         return y if waiting else y[:, :, hop:]  # a stream's first hop is its padding
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from hopline_dsp.kernels.paths import native
 from hopline_dsp.speech import leveller
 from hopline_dsp.stages import Block, Stage, State
+from hopline_dsp.stages.side_outputs import FAR, NEAR, SIDE_INPUTS, take_side_input
 
 
 class CompiledLeveller(Stage):
@@ -14,11 +15,11 @@ class CompiledLeveller(Stage):
 
     def __init__(self, hop: int, path: str) -> None:
         self.hop = hop
-        description = vars(leveller) | leveller._AT_START | {"hop": hop}
+        description = {"hop": hop, "leveller": leveller} | leveller.AT_START
         self._leveller, self._state_size = native.prepare_leveller(path, description)
 
     def start(self, rows: int, params: Any) -> State:
-        state = {"memory": np.zeros((rows, self._state_size), np.float32), "phase": 0}
+        state = {"memory": np.zeros((rows, self._state_size), np.float32), "phase": 0, SIDE_INPUTS: {}}
         self.update(state, params)
         return state
 
@@ -27,6 +28,8 @@ class CompiledLeveller(Stage):
 
     def step(self, x: Block, state: State) -> Block:
         y = np.empty(x.shape, np.float32)
-        native.level(self._leveller, np.ascontiguousarray(x, np.float32), state["memory"], y, state["phase"])
-        state["phase"] = (state["phase"] + x.shape[2]) % self.hop
+        hops, phase = divmod(state["phase"] + x.shape[2], self.hop)
+        near, far = take_side_input(state, NEAR, hops), take_side_input(state, FAR, hops)
+        native.level(self._leveller, np.ascontiguousarray(x, np.float32), state["memory"], y, state["phase"], near, far)
+        state["phase"] = phase
         return y

@@ -12,10 +12,9 @@ from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.kernels import NUMPY, current_path
 from hopline_dsp.kernels.denoise import CompiledDenoiser
 from hopline_dsp.speech.denoise.classic import ClassicSuppressor
-from hopline_dsp.speech.denoise.network import Network, bundled_network
+from hopline_dsp.speech.denoise.network import Network, bundled_network, bundled_side_outputs
 from hopline_dsp.speech.denoise.neural import NeuralSuppressor
 from hopline_dsp.stages import (
-    SPEECH,
     Block,
     Chain,
     DftConv,
@@ -45,12 +44,23 @@ class ClassicParams(SuppressorParams):
 
 class DenoiseParams(SuppressorParams):
     keep_key_tones: bool = Field(
-        True, title="Keep key tones", description="Let a telephone's DTMF tones through", json_schema_extra=LIVE
+        True,
+        title="Keep key tones",
+        description="Let a telephone's signals through: keys, ringing, busy tones and a voicemail's beep",
+        json_schema_extra=LIVE,
     )
 
 
 class IsolateParams(DenoiseParams):
     attenuation_limit_db: float = _limit(40)
+    release_s: float = Field(
+        8,
+        ge=0,
+        le=600,
+        title="Release (s)",
+        description="A removed voice comes back after it has gone on this long without the caller; 0 is never",
+        json_schema_extra=LIVE,
+    )
 
 
 class SpectralPipeline(Pipeline):
@@ -92,13 +102,13 @@ class DenoiseClassic(SpectralPipeline):
 class Denoise(SpectralPipeline):
     name = "denoise"
     description = "Removes noise from speech with a small neural network, and keeps every talker."
-    params_type = DenoiseParams
+    params_type: type[DenoiseParams] = DenoiseParams
     _kernels: str | None = None
 
     def __init__(self, network: Network | None = None, *, kernels: str | None = None) -> None:
         """`kernels` is one of `kernels.available_paths()`, to use in place of the current one."""
         self._kernels, self._bundled_name = kernels, self.name
-        self.side_outputs = (SPEECH,) if network is None or network.estimates_speech else ()
+        self.side_outputs = network.side_outputs if network else bundled_side_outputs(self._bundled_name)
         if network is not None:
             self.network = network
 

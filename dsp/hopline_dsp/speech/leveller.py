@@ -3,6 +3,8 @@
 Each hop's gain follows from the hops before it. Every decision is a ramp and never a switch, so that rounding cannot
 send two runs of one signal different ways. Levels are in dB, times are in hops of 10 ms, and a pair of numbers is a
 ramp from no to yes.
+
+In a chain, the part before it can say whether a hop is speech, and whether that is near or from across the room.
 """
 
 from typing import Any
@@ -12,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hopline_dsp.stages.base import Block, Stage, State
+from hopline_dsp.stages.side_outputs import FAR, NEAR, SIDE_INPUTS, take_side_input
 
 Column = NDArray[np.float64]
 """One number for each row."""
@@ -43,6 +46,15 @@ FAR_FAINTER, FAINTER_HOPS, WORTH_FOLLOWING = (6.0, 12.0), 250.0, (-56.0, -50.0)
 REASSURING_HOPS, FORGIVING_HOPS = 30.0, 3000.0
 FULL_DOUBT, WIPE = (0.8, 1.0), 0.2
 
+# With evidence: what counts as speech, and how many hops of the latest syllables say who speaks now.
+IS_SPEECH, RECENT_MEMORY = (0.2, 0.6), 25.0
+# A fainter voice at the microphone is a new talker, and is soon followed.
+NEW_TALKER, NEW_TALKER_HOPS = (7.0, 11.0), 20.0
+# A fainter voice from across the room is left as it came, unless its peaks come close to the talker's level.
+DISTANT, STRAY, STRAY_PEAKS = (0.4, 0.7), (6.0, 10.0), (0.0, 5.0)
+# A distant talker who is also faint may be a television, and gets little gain.
+DISTANT_GAIN, WORTH_RAISING = 3.0, (-48.0, -38.0)
+
 # Only the talker is boosted. The boost outlasts their voice, and is then withdrawn.
 BOOSTED, HOLD_HOPS, FADE_HOPS = (-23.0, -15.0), 50.0, 30.0
 GAIN_FALL, GAIN_RISE = 1.0, 0.4
@@ -50,8 +62,9 @@ GAIN_FALL, GAIN_RISE = 1.0, 0.4
 # Peaks above the knee bend towards the ceiling.
 KNEE, CEILING, RELEASE_HOPS = 0.7, 0.98, 5.0
 
-_AT_START = {
+AT_START = {
     **dict.fromkeys(("peak", "power", "memory", "trust", "doubt", "presence", "gain_db"), 0.0),
+    **dict.fromkeys(("recent", "recent_memory", "distance", "talker_distance"), 0.0),
     **{"gain_from": 1.0, "gain_to": 1.0, "floor": -20.0, "talker": -20.0, "envelope": -120.0},
 }
 
@@ -67,9 +80,10 @@ class Leveller(Stage):
         self.cell_starts, self.cell_sizes = edges[:-1], np.diff(edges)
 
     def start(self, rows: int, params: Any) -> State:
-        state: State = {name: np.full(rows, value) for name, value in _AT_START.items()}
+        state: State = {name: np.full(rows, value) for name, value in AT_START.items()}
         state["samples"], state["phase"] = np.zeros((rows, self.hop), np.float32), 0
         state["cells"] = np.zeros((rows, PITCH_WINDOW + LONGEST_LAG + 2), np.float32)
+        state[SIDE_INPUTS] = {}
         self.update(state, params)
         return state
 
@@ -88,8 +102,9 @@ class Leveller(Stage):
             state["phase"], done = in_hop.stop % self.hop, in_block.stop
             if not state["phase"]:
                 level, voice, sound = self._measure(state)
-                _follow_talker(state, level, voice)
-                _set_gain(state, level, sound)
+                speech, near, far = _evidence(state)
+                stray = _follow_talker(state, level, voice * speech, near, far)
+                _set_gain(state, level, sound * speech, stray)
         return y
 
     def _limited(self, y: Block, state: State) -> Block:
@@ -126,13 +141,33 @@ class Leveller(Stage):
         return best
 
 
-def _follow_talker(state: State, level: Column, voice: Column) -> None:
+def _evidence(state: State) -> tuple[Column, Column, Column]:
+    """How surely the last hop is speech, and the shares of that which are known to be near and far."""
+    near, far = (take_side_input(state, name, 1) for name in (NEAR, FAR))
+    if near is None or far is None:
+        unknown = np.zeros_like(state["talker"])
+        return unknown + 1, unknown, unknown
+    speech = np.add(near[:, 0], far[:, 0], dtype=np.float64)
+    return _ramp(speech, IS_SPEECH), near[:, 0] / (speech + 1e-6), far[:, 0] / (speech + 1e-6)
+
+
+def _follow_talker(state: State, level: Column, voice: Column, near: Column, far: Column) -> Column:
+    """Returns how surely the voice is a stray one: distant, and well under the talker."""
     state["envelope"] = np.maximum(state["envelope"] - ENVELOPE_FALL, level)
     syllable, louder = voice * _ramp(level - state["envelope"], NEAR_ENVELOPE), level - state["talker"]
+
+    state["recent_memory"] = np.minimum(state["recent_memory"] + syllable, RECENT_MEMORY)
+    share = syllable / (LEAST_MEMORY + state["recent_memory"])
+    state["recent"] += share * (louder * state["trust"] - state["recent"])
+    state["distance"] += share * (far - state["distance"])
+    is_distant = _ramp(state["distance"], DISTANT)
+    stray = is_distant * _ramp(-state["recent"], STRAY) * _ramp(state["talker"] - state["envelope"], STRAY_PEAKS)
+    syllable *= 1 - stray
 
     far_louder, far_fainter = _ramp(louder, FAR_LOUDER), _ramp(-louder, FAR_FAINTER)
     doubts = far_louder / LOUDER_HOPS + far_fainter * _ramp(level, WORTH_FOLLOWING) / FAINTER_HOPS
     doubts -= (1 - far_louder - far_fainter) / REASSURING_HOPS
+    doubts += near * (1 - is_distant) * far_fainter * _ramp(-state["recent"], NEW_TALKER) / NEW_TALKER_HOPS
     state["doubt"] = _clip(state["doubt"] + syllable * doubts - 1 / FORGIVING_HOPS, 0, 1)
     state["memory"] *= 1 - WIPE * syllable * _ramp(state["doubt"], FULL_DOUBT)
 
@@ -140,16 +175,21 @@ def _follow_talker(state: State, level: Column, voice: Column) -> None:
     weight = syllable * _ramp(louder + wider, LEARNED)
     state["memory"] = np.minimum(state["memory"] + weight, MOST_MEMORY)
     state["trust"] = np.minimum(state["trust"] + weight / TRUSTED_MEMORY, 1)
-    state["talker"] += weight * np.minimum(louder, LONGEST_PULL + wider) / (LEAST_MEMORY + state["memory"])
+    share = weight / (LEAST_MEMORY + state["memory"])
+    state["talker"] += share * np.minimum(louder, LONGEST_PULL + wider)
+    state["talker_distance"] += share * (far - state["talker_distance"])
+    return stray
 
 
-def _set_gain(state: State, level: Column, sound: Column) -> None:
-    wanted = state["trust"] * np.minimum(state["target"] - state["talker"], state["max_gain"])
+def _set_gain(state: State, level: Column, sound: Column, stray: Column) -> None:
+    wanted = np.minimum(state["target"] - state["talker"], state["max_gain"])
+    in_doubt = _ramp(state["talker_distance"], DISTANT) * (1 - _ramp(state["talker"], WORTH_RAISING))
+    wanted = state["trust"] * (wanted - in_doubt * np.maximum(wanted - DISTANT_GAIN, 0))
     state["gain_db"] += _clip(wanted - state["gain_db"], -GAIN_FALL, GAIN_RISE)
     talking = sound * _ramp(level - state["talker"], BOOSTED)
     state["presence"] = np.maximum(state["presence"] - 1, talking * (HOLD_HOPS + FADE_HOPS))
     applied = np.minimum(state["gain_db"], state["gain_db"] * np.minimum(state["presence"] / FADE_HOPS, 1))
-    state["gain_from"], state["gain_to"] = state["gain_to"], 10 ** (applied / 20)
+    state["gain_from"], state["gain_to"] = state["gain_to"], 10 ** (applied * (1 - stray) / 20)
 
 
 def _ramp(x: Column, edges: tuple[float, float]) -> Column:

@@ -13,11 +13,12 @@ from hopline_dsp.stages.framed import Frame, Framed, OverlapAdd
 from hopline_dsp.stages.layers import Pointwise, Residual, padded_conv, trimmed_conv_transpose
 from hopline_dsp.stages.padding import ReflectPad, Unpad
 from hopline_dsp.stages.resample import Resample
-from hopline_dsp.stages.side_outputs import SPEECH, hand_out, take_side_outputs
+from hopline_dsp.stages.side_outputs import SIDE_INPUTS, SPEECH, hand_out, take_side_input, take_side_outputs
 from hopline_dsp.stages.spectrum import DftConv, DftConvTranspose, sine_window
 
 __all__ = [
     "NOTHING",
+    "SIDE_INPUTS",
     "SPEECH",
     "Block",
     "Chain",
@@ -40,6 +41,7 @@ __all__ = [
     "join",
     "padded_conv",
     "sine_window",
+    "take_side_input",
     "take_side_outputs",
     "trimmed_conv_transpose",
 ]

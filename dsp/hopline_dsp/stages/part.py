@@ -1,13 +1,12 @@
 """One pipeline's stages as a part of a chain of pipelines."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from hopline_dsp.stages.base import NOTHING, Block, Stage, State
-from hopline_dsp.stages.side_outputs import hand_out, take_side_outputs
 
 
 class Wrapper(Stage):
@@ -111,23 +110,3 @@ def _reshape_arrays(state: State, reshape: Callable[[tuple[int, ...]], tuple[int
             _reshape_arrays(value, reshape)
         elif isinstance(value, np.ndarray):
             state[key] = value.reshape(reshape(value.shape))
-
-
-class Muted(Wrapper):
-    """Drop those of `inner`'s side outputs that a later part hands out too."""
-
-    def __init__(self, inner: Stage, names: Collection[str]) -> None:
-        super().__init__(inner)
-        self.names = names
-
-    def step(self, x: Block, state: State) -> Block:
-        return self._muting(self.inner.step(x, state), state)
-
-    def end(self, state: State) -> Block:
-        return self._muting(self.inner.end(state), state)
-
-    def _muting(self, y: Block, state: State) -> Block:
-        for name, values in take_side_outputs(state).items():
-            if name not in self.names:
-                hand_out(state, name, values)
-        return y

@@ -1,7 +1,7 @@
 """Values that a stage hands out beside its audio, one for each hop, such as the chance of speech.
 
 They wait in the stage's own state, so they pass through any stage that wraps it. The engine takes or drops them after
-every step.
+every step. In a chain, a later part can have them as side inputs.
 """
 
 import numpy as np
@@ -11,8 +11,15 @@ from hopline_dsp.stages.base import State
 
 HANDED_OUT = "side outputs"
 
+SIDE_INPUTS = "side inputs"
+"""A stage that reads side inputs starts with an empty dictionary under this key of its state."""
+
 SPEECH = "speech"
 """The side output that holds the chance of speech, from 0 to 1."""
+VOICE = "voice"
+"""The chance that anyone speaks, whether they are kept or not."""
+NEAR, FAR = "near", "far"
+"""The chance of speech, divided into speech at the microphone and speech from across the room."""
 
 
 def hand_out(state: State, name: str, values: Floats) -> None:
@@ -26,6 +33,20 @@ def take_side_outputs(state: State) -> dict[str, Floats]:
     for name, values in state.pop(HANDED_OUT, ()):
         taken[name] = np.concatenate((taken[name], values), axis=1) if name in taken else values
     for inner in state.values():
-        if isinstance(inner, dict):
+        if type(inner) is dict:
             taken |= take_side_outputs(inner)
     return taken
+
+
+def take_side_input(state: State, name: str, hops: int) -> Floats | None:
+    """The values [rows, hops] of the next hops, or None if no earlier part of a chain hands them out.
+
+    Value k is there once the input has its hop k whole. Past the end of a stream, values are zero.
+    """
+    waiting: Floats | None = state[SIDE_INPUTS].get(name)
+    if waiting is None:
+        return None
+    if waiting.shape[1] < hops:
+        waiting = np.pad(waiting, ((0, 0), (0, hops - waiting.shape[1])))
+    state[SIDE_INPUTS][name] = waiting[:, hops:]
+    return waiting[:, :hops]

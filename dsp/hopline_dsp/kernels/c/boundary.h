@@ -50,7 +50,12 @@ static Rows borrow_rows(Borrowed *b, PyObject *array, const char *name, bool wri
     return (Rows){view->buf, view->strides[0] / 4, rank == 3 ? view->strides[1] / 4 : 0};
 }
 
-// A stage's description: a dictionary of arrays and numbers.
+// A side input [rows, hops], which may be None.
+static Rows borrow_side_input(Borrowed *b, PyObject *array, const char *name, Py_ssize_t rows, Py_ssize_t hops) {
+    return array == Py_None ? (Rows){0} : borrow_rows(b, array, name, false, 2, (Py_ssize_t[]){rows, hops});
+}
+
+// A stage's description: a dictionary of arrays, numbers, and the modules that hold its constants.
 typedef struct {
     PyObject *values;
     Borrowed *borrowed;
@@ -66,16 +71,32 @@ static double read_number(Reader *r, const char *name) {
     return value ? PyFloat_AsDouble(value) : 0;
 }
 
-static Ramp read_ramp(Reader *r, const char *name) {
+// One of a module's constants, into what `format` of PyArg_Parse says: a double, or two.
+static void read_constant(Reader *r, const char *module, const char *name, const char *format, double *first,
+                          double *second) {
+    PyObject *holder = look_up(r, module), *value = holder ? PyObject_GetAttrString(holder, name) : NULL;
+    if (value) PyArg_Parse(value, format, first, second);
+    Py_XDECREF(value);
+}
+
+static double read_double(Reader *r, const char *module, const char *name) {
+    double value = 0;
+    read_constant(r, module, name, "d", &value, NULL);
+    return value;
+}
+
+static Ramp read_ramp(Reader *r, const char *module, const char *name) {
     Ramp ramp = {0};
-    PyObject *value = look_up(r, name);
-    if (value) PyArg_Parse(value, "(dd)", &ramp.no, &ramp.yes);
+    read_constant(r, module, name, "(dd)", &ramp.no, &ramp.yes);
     return ramp;
 }
 
-static int read_size(Reader *r, const char *name, int least, int most) {
-    double size = read_number(r, name);
+static int within(double size, const char *name, int least, int most) {
     return require(size >= least && size <= most, name, "is out of range") ? (int)size : least;
+}
+
+static int read_size(Reader *r, const char *name, int least, int most) {
+    return within(read_number(r, name), name, least, most);
 }
 
 // Sizes are bounded, so that their products fit an int.

@@ -6,24 +6,27 @@
 #include "vector.h"
 
 // Enough frames to repay reading the weights, and few enough to stay in the cache.
-enum { CHUNK = 48, MOST_BUFFERS = 16 };
+enum { CHUNK = 48 };
 
-// Frames are numbered with the row changing fastest. Unless noted, a buffer has one entry for each.
+// Each buffer is listed once, to be declared and freed. Unless noted, it has one entry for each frame.
+#define BUFFERS(X)                                                                                  \
+    X(spectra)   /* [count, channels, 2, pitch] */                                                  \
+    X(previous)  /* [count, channels, 2, LOW_BINS]: the frame before, rotated to line up */         \
+    X(described) X(per_bin) X(encoded) X(gates) X(hidden) X(noticed) X(compared) X(decoded)         \
+    X(refined) X(gains) /* for one frame at a time */                                               \
+    X(points) X(other_points) /* for the transform */
+#define DECLARE_BUFFER(name) float *name;
+#define FREE_BUFFER(name) free(c->name);
+
+// Frames are numbered with the row changing fastest.
 typedef struct {
     int rows, count;
-    Rows input, state, output, speech;
+    Rows input, state, output, chances;
     ptrdiff_t start;  // of the first frame in the input; below zero, it lies in the history
     float level[CHUNK], sounding[CHUNK];
 
-    int pitch;        // of a spectrum: from its real parts to its imaginary ones
-    float *spectra;   // [count, channels, 2, pitch]
-    float *previous;  // [count, channels, 2, LOW_BINS]: the frame before, rotated to line up
-    float *described, *per_bin, *encoded, *gates, *hidden, *noticed, *compared, *decoded;
-    float *refined, *gains;  // for one frame at a time
-    void *points[2];
-
-    void *buffers[MOST_BUFFERS];
-    int buffer_count;
+    int pitch;  // of a spectrum: from its real parts to its imaginary ones
+    BUFFERS(DECLARE_BUFFER)
     bool out_of_memory;
 } Chunk;
 
@@ -31,12 +34,10 @@ typedef struct {
 static float *reserve(Chunk *c, size_t floats) {
     void *buffer = NULL;
     c->out_of_memory |= posix_memalign(&buffer, 64, floats * sizeof(float)) != 0;
-    return c->buffers[c->buffer_count++] = buffer;
+    return buffer;
 }
 
-static void release(Chunk *c) {
-    while (c->buffer_count) free(c->buffers[--c->buffer_count]);
-}
+static void free_buffers(Chunk *c) { BUFFERS(FREE_BUFFER) }
 
 INLINE float *state_of(const Chunk *c, int frame) { return c->state.data + frame % c->rows * c->state.row_stride; }
 

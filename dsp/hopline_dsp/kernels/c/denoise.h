@@ -1,7 +1,8 @@
-// The whole hop of `denoise` and `isolate`: as denoise/neural.py, denoise/steady.py and the attenuation limit.
+// The whole hop of `denoise` and `isolate`: as speech/denoise/neural.py, speech/denoise/steady.py and the attenuation limit.
 #pragma once
 
 #include "network.h"
+#include "release.h"
 #include "spectrum.h"
 
 // Above 8 kHz: the network's one `gain`, less whatever a bin never falls below.
@@ -65,7 +66,8 @@ static void reserve_buffers(const Denoiser *d, Chunk *c, size_t count) {
     c->decoded = reserve(c, count * n->decode.columns);
     c->refined = reserve(c, n->refine.outputs * LOW_BINS);
     c->gains = reserve(c, MAX(c->pitch, LOW_BINS + d->bands_to_bins.columns));
-    for (int i = 0; i < 2; i++) c->points[i] = reserve(c, (d->transform.size + 1) * 2 * LANES);
+    c->points = reserve(c, (d->transform.size + 1) * 2 * LANES);
+    c->other_points = reserve(c, (d->transform.size + 1) * 2 * LANES);
 }
 
 INLINE Rows starting_at(Rows signal, int row, ptrdiff_t offset) {
@@ -74,37 +76,38 @@ INLINE Rows starting_at(Rows signal, int row, ptrdiff_t offset) {
 }
 
 static bool run_frames(const Denoiser *d, int rows, ptrdiff_t frames, int waiting, Rows input, Rows state, Rows output,
-                       Rows speech) {
+                       Rows chances) {
     // Rows come before frames, since only rows share the reading of the recurrent weights.
     int most_rows = MIN(rows, MAX(CHUNK / frames, TALLEST)), most_frames = MIN(frames, CHUNK / most_rows);
     int hop = d->transform.hop;
     Chunk c = {0};
     reserve_buffers(d, &c, most_rows * most_frames);
     for (int row = 0; row < rows && !c.out_of_memory; row += most_rows)
-        for (ptrdiff_t first = 0; first < frames; first += most_frames) {
+        for (ptrdiff_t first = 0; first < frames; first += c.count / c.rows) {
             c.rows = MIN(most_rows, rows - row);
-            c.count = c.rows * MIN(most_frames, frames - first);
+            c.state = starting_at(state, row, 0), c.chances = starting_at(chances, row, first);
+            c.count = c.rows * frames_left(d, &c, MIN(most_frames, frames - first));
             c.start = first * hop - waiting;
             c.input = starting_at(input, row, 0), c.output = starting_at(output, row, first * hop);
-            c.state = starting_at(state, row, 0), c.speech = starting_at(speech, row, first);
             analyse(d, &c);
             run_trunk(d, &c);
             for (int frame = 0; frame < c.count; frame++) {
                 Estimate estimate;
                 estimate_frame(&d->network, &c, frame, &estimate);
-                *place_of(&c, c.speech, frame, 0, 1) = estimate.speech;
+                for (int i = 0; i < CHANCES; i++) *place_of(&c, c.chances, frame, i, 1) = estimate.chances[i];
+                count_towards_release(d, state_of(&c, frame), estimate.chances);
                 filter(d, &c, frame, &estimate);
             }
             synthesise(d, &c);
         }
-    release(&c);
+    free_buffers(&c);
     return !c.out_of_memory;
 }
 
 static bool denoise(const Denoiser *d, int rows, ptrdiff_t samples, int waiting, Rows input, Rows state, Rows output,
-                    Rows speech) {
+                    Rows chances) {
     ptrdiff_t frames = frames_in(d, waiting + samples);
-    if (frames && !run_frames(d, rows, frames, waiting, input, state, output, speech)) return false;
+    if (frames && !run_frames(d, rows, frames, waiting, input, state, output, chances)) return false;
     int fresh = MIN(samples, 2 * d->transform.hop), kept = 2 * d->transform.hop - fresh;
     for (int row = 0; row < rows; row++)
         for (int channel = 0; channel < d->channels; channel++) {

@@ -1,4 +1,4 @@
-// What the network sees of a spectrum, as denoise/features.py.
+// What the network sees of a spectrum, as speech/denoise/features.py.
 #pragma once
 
 #include "chunk.h"

@@ -3,8 +3,10 @@
 
 #include "boundary.h"
 
-#define READ_NUMBER(name) d->name = read_number(r, #name);
-#define READ_RAMP(name) d->name = read_ramp(r, #name);
+#define READ_CONSTANT(module, name) d->name = read_double(r, #module, #name);
+#define READ_LEVEL_CONSTANT(name) READ_CONSTANT(leveller, name)
+#define READ_LEVEL_RAMP(name) d->name = read_ramp(r, "leveller", #name);
+#define LEVEL_SIZE(name, most) within(read_double(r, "leveller", #name), #name, 1, most)
 #define READ_START(name) d->at_start.name = read_number(r, #name);
 
 static BinLayer read_bin_layer(Reader *r, const char *name, int outputs, int inputs) {
@@ -68,34 +70,38 @@ static int read_denoiser(Reader *r, void *stage) {
     d->bins_to_power = read_vector(r, "bins_to_power", BINS);
     d->bins_to_bands = read_matrix(r, "bins_to_bands", HIGH_BINS, HIGH_BANDS);
     d->bands_to_bins = read_matrix(r, "bands_to_bins", HIGH_BANDS, HIGH_BINS + 1);
-    DENOISE_CONSTANTS(READ_NUMBER)
+    DENOISE_CONSTANTS(READ_CONSTANT)
 
     Offsets *at = &d->at;
     at->dry = allot(&at->size, 1);
     at->keep_key_tones = allot(&at->size, 1);
+    at->release = allot(&at->size, 1);
     at->history = allot(&at->size, d->channels * 2 * d->transform.hop);
     at->overlap = allot(&at->size, d->channels * d->transform.hop);
-    at->sums = allot(&at->size, BANDS + 2);
-    at->long_sums = allot(&at->size, 2);
     at->level = allot(&at->size, LOW_BINS);
     at->low_bins = allot(&at->size, d->channels * 2 * LOW_BINS);
+    at->top = allot(&at->size, 2 * d->top_bins);
+    at->spoken = allot(&at->size, 1);
+    at->sums = allot(&at->size, BANDS + 2);
+    at->long_sums = allot(&at->size, 2);
     at->lower = allot(&at->size, 2 * d->network.width);
     at->upper = allot(&at->size, 2 * d->network.width);
     at->caller = allot(&at->size, d->network.remind.depth);
-    at->top = allot(&at->size, 2 * d->top_bins);
+    at->removed = allot(&at->size, 1);
+    at->alone = allot(&at->size, 1);
     return at->size;
 }
 
 static int read_leveller(Reader *r, void *stage) {
     Leveller *d = stage;
     d->hop = read_size(r, "hop", 1, LARGEST_SIZE);
-    d->pitch_window = read_size(r, "PITCH_WINDOW", 1, MOST_CELLS / 2);
-    d->longest_lag = read_size(r, "LONGEST_LAG", 1, MOST_CELLS / 2);
-    d->shortest_lag = read_size(r, "SHORTEST_LAG", 1, d->longest_lag);
+    d->pitch_window = LEVEL_SIZE(PITCH_WINDOW, MOST_CELLS / 2);
+    d->longest_lag = LEVEL_SIZE(LONGEST_LAG, MOST_CELLS / 2);
+    d->shortest_lag = LEVEL_SIZE(SHORTEST_LAG, d->longest_lag);
     d->cells = d->pitch_window + d->longest_lag + 2;
-    d->cells_per_hop = read_size(r, "CELLS_PER_HOP", 1, d->hop < d->cells ? d->hop : d->cells);
-    LEVEL_CONSTANTS(READ_NUMBER)
-    LEVEL_RAMPS(READ_RAMP)
+    d->cells_per_hop = LEVEL_SIZE(CELLS_PER_HOP, d->hop < d->cells ? d->hop : d->cells);
+    LEVEL_CONSTANTS(READ_LEVEL_CONSTANT)
+    LEVEL_RAMPS(READ_LEVEL_RAMP)
     LEVEL_STATE(READ_START)
     return sizeof(LevelRow) / sizeof(float) + d->hop + d->cells;
 }

@@ -1,4 +1,4 @@
-// The automatic gain control, as stages/leveller.py, which says what each step is for.
+// The automatic gain control, as speech/leveller.py, which says what each step is for.
 #pragma once
 
 #include "vector.h"
@@ -56,13 +56,33 @@ static double low_power(const Leveller *l, const float *cells) {
     return variance(low, l->cells_per_hop) + 1e-12;
 }
 
-static void follow_talker(const Leveller *l, LevelState *s, double level, double voice) {
+typedef struct {
+    double speech, near, far;
+} Evidence;
+
+static Evidence weigh(const Leveller *l, Rows near, Rows far, int row, ptrdiff_t hop) {
+    if (!near.data || !far.data) return (Evidence){1, 0, 0};
+    double is_near = near.data[row * near.row_stride + hop], is_far = far.data[row * far.row_stride + hop];
+    double speech = is_near + is_far;
+    return (Evidence){ramp(speech, l->IS_SPEECH), is_near / (speech + 1e-6), is_far / (speech + 1e-6)};
+}
+
+static double follow_talker(const Leveller *l, LevelState *s, double level, double voice, Evidence e) {
     s->envelope = MAX(s->envelope - l->ENVELOPE_FALL, level);
     double syllable = voice * ramp(level - s->envelope, l->NEAR_ENVELOPE), louder = level - s->talker;
+
+    s->recent_memory = MIN(s->recent_memory + syllable, l->RECENT_MEMORY);
+    double share = syllable / (l->LEAST_MEMORY + s->recent_memory);
+    s->recent += share * (louder * s->trust - s->recent);
+    s->distance += share * (e.far - s->distance);
+    double is_distant = ramp(s->distance, l->DISTANT);
+    double stray = is_distant * ramp(-s->recent, l->STRAY) * ramp(s->talker - s->envelope, l->STRAY_PEAKS);
+    syllable *= 1 - stray;
 
     double far_louder = ramp(louder, l->FAR_LOUDER), far_fainter = ramp(-louder, l->FAR_FAINTER);
     double doubts = far_louder / l->LOUDER_HOPS + far_fainter * ramp(level, l->WORTH_FOLLOWING) / l->FAINTER_HOPS;
     doubts -= (1 - far_louder - far_fainter) / l->REASSURING_HOPS;
+    doubts += e.near * (1 - is_distant) * far_fainter * ramp(-s->recent, l->NEW_TALKER) / l->NEW_TALKER_HOPS;
     s->doubt = clip(s->doubt + syllable * doubts - 1 / l->FORGIVING_HOPS, 0, 1);
     s->memory *= 1 - l->WIPE * syllable * ramp(s->doubt, l->FULL_DOUBT);
 
@@ -70,19 +90,24 @@ static void follow_talker(const Leveller *l, LevelState *s, double level, double
     double weight = syllable * ramp(louder + wider, l->LEARNED);
     s->memory = MIN(s->memory + weight, l->MOST_MEMORY);
     s->trust = MIN(s->trust + weight / l->TRUSTED_MEMORY, 1);
-    s->talker += weight * MIN(louder, l->LONGEST_PULL + wider) / (l->LEAST_MEMORY + s->memory);
+    share = weight / (l->LEAST_MEMORY + s->memory);
+    s->talker += share * MIN(louder, l->LONGEST_PULL + wider);
+    s->talker_distance += share * (e.far - s->talker_distance);
+    return stray;
 }
 
-static void set_gain(const Leveller *l, LevelState *s, const LevelRow *row, double level, double sound) {
-    double wanted = s->trust * MIN(row->target - s->talker, row->max_gain);
+static void set_gain(const Leveller *l, LevelState *s, const LevelRow *row, double level, double sound, double stray) {
+    double wanted = MIN(row->target - s->talker, row->max_gain);
+    double in_doubt = ramp(s->talker_distance, l->DISTANT) * (1 - ramp(s->talker, l->WORTH_RAISING));
+    wanted = s->trust * (wanted - in_doubt * MAX(wanted - l->DISTANT_GAIN, 0));
     s->gain_db += clip(wanted - s->gain_db, -l->GAIN_FALL, l->GAIN_RISE);
     double talking = sound * ramp(level - s->talker, l->BOOSTED);
     s->presence = MAX(s->presence - 1, talking * (l->HOLD_HOPS + l->FADE_HOPS));
     double applied = MIN(s->gain_db, s->gain_db * MIN(s->presence / l->FADE_HOPS, 1));
-    s->gain_from = s->gain_to, s->gain_to = pow(10, applied / 20);
+    s->gain_from = s->gain_to, s->gain_to = pow(10, applied * (1 - stray) / 20);
 }
 
-static void finish_hop(const Leveller *l, LevelState *s, LevelRow *row) {
+static void finish_hop(const Leveller *l, LevelState *s, LevelRow *row, Evidence e) {
     double power = variance(row->samples, l->hop) + 1e-12;
     s->power += l->SMOOTHING * (power - s->power);
     double level = 10 * log10(power), above = 10 * log10(s->power) - s->floor;
@@ -90,8 +115,8 @@ static void finish_hop(const Leveller *l, LevelState *s, LevelRow *row) {
     double periodic = ramp(periodicity(l, row->samples, row->samples + l->hop), l->PERIODIC);
     double voice = periodic * ramp(above, l->VOICE_ABOVE_FLOOR), audible = ramp(level, l->AUDIBLE);
     voice *= ramp(10 * log10(low_power(l, row->samples + l->hop)) - level, l->LOW_SHARE);
-    follow_talker(l, s, level, audible * voice);
-    set_gain(l, s, row, level, audible * MAX(voice, ramp(above, l->CONSONANT_ABOVE_FLOOR)));
+    double stray = follow_talker(l, s, level, audible * voice * e.speech, e);
+    set_gain(l, s, row, level, audible * MAX(voice, ramp(above, l->CONSONANT_ABOVE_FLOOR)) * e.speech, stray);
 }
 
 // `count` samples, all within one hop.
@@ -107,18 +132,19 @@ static void amplify(const Leveller *l, LevelState *s, int phase, int count, cons
     s->peak = peak;
 }
 
-static void level(const Leveller *l, int rows, ptrdiff_t samples, int first_phase, Rows input, Rows state, Rows output) {
+static void level(const Leveller *l, int rows, ptrdiff_t samples, int first_phase, Rows input, Rows state, Rows output,
+                  Rows near, Rows far) {
     for (int index = 0; index < rows; index++) {
         LevelRow *row = (LevelRow *)(state.data + index * state.row_stride);
         const float *x = input.data + index * input.row_stride;
         float *y = output.data + index * output.row_stride;
         LevelState s = l->at_start;
         if (row->started) memcpy(&s, row->state, sizeof s);
-        for (ptrdiff_t done = 0, phase = first_phase, count; done < samples; done += count, phase = 0) {
+        for (ptrdiff_t done = 0, hop = 0, phase = first_phase, count; done < samples; done += count, phase = 0) {
             count = MIN(l->hop - phase, samples - done);
             copy(row->samples + phase, x + done, count);
             amplify(l, &s, phase, count, x + done, y + done);
-            if (phase + count == l->hop) finish_hop(l, &s, row);
+            if (phase + count == l->hop) finish_hop(l, &s, row, weigh(l, near, far, index, hop++));
         }
         memcpy(row->state, &s, sizeof s);
         row->started = 1;

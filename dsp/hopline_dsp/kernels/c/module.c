@@ -75,10 +75,10 @@ static PyObject *denoise(PyObject *module, PyObject *args) {
     Py_ssize_t rows = shape[0], frames = frames_in(d, waiting + shape[2]);
     Rows state = borrow_rows(&b, arrays[1], "state", true, 2, (Py_ssize_t[]){rows, p->state_size});
     Rows output = borrow_rows(&b, arrays[2], "output", true, 3, (Py_ssize_t[]){rows, d->channels, frames * hop});
-    Rows speech = borrow_rows(&b, arrays[3], "speech", true, 2, (Py_ssize_t[]){rows, frames});
+    Rows chances = borrow_rows(&b, arrays[3], "chances", true, 3, (Py_ssize_t[]){rows, CHANCES, frames});
     if (!PyErr_Occurred()) {
         bool done;
-        WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(d, rows, shape[2], waiting, input, state, output, speech));
+        WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(d, rows, shape[2], waiting, input, state, output, chances));
         if (!done) PyErr_NoMemory();
     }
     give_back(&b);
@@ -86,9 +86,10 @@ static PyObject *denoise(PyObject *module, PyObject *args) {
 }
 
 static PyObject *level(PyObject *module, PyObject *args) {
-    PyObject *capsule, *arrays[3];
+    PyObject *capsule, *arrays[5];
     int phase;
-    if (!PyArg_ParseTuple(args, "OOOOi", &capsule, &arrays[0], &arrays[1], &arrays[2], &phase)) return NULL;
+    if (!PyArg_ParseTuple(args, "OOOOiOO", &capsule, &arrays[0], &arrays[1], &arrays[2], &phase, &arrays[3], &arrays[4]))
+        return NULL;
     const Prepared *p = PyCapsule_GetPointer(capsule, "leveller");
     if (!p) return NULL;
     Borrowed b;
@@ -97,8 +98,13 @@ static PyObject *level(PyObject *module, PyObject *args) {
     Rows input = borrow_rows(&b, arrays[0], "input", false, 3, shape);
     Rows state = borrow_rows(&b, arrays[1], "state", true, 2, (Py_ssize_t[]){shape[0], p->state_size});
     Rows output = borrow_rows(&b, arrays[2], "output", true, 3, shape);
-    if (require(phase >= 0 && phase < p->stage.leveller.hop, "phase", "must lie within a hop"))
-        WITHOUT_GIL_OR_DENORMALS(p->path->level(&p->stage.leveller, shape[0], shape[2], phase, input, state, output));
+    const Leveller *l = &p->stage.leveller;
+    require(phase >= 0 && phase < l->hop, "phase", "must lie within a hop");
+    Py_ssize_t rows = shape[0], hops = (phase + shape[2]) / l->hop;
+    Rows near = borrow_side_input(&b, arrays[3], "near", rows, hops);
+    Rows far = borrow_side_input(&b, arrays[4], "far", rows, hops);
+    if (!PyErr_Occurred())
+        WITHOUT_GIL_OR_DENORMALS(p->path->level(l, rows, shape[2], phase, input, state, output, near, far));
     give_back(&b);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
@@ -153,9 +159,9 @@ static PyMethodDef methods[] = {
     {"paths", paths, METH_NOARGS, "The paths that this processor can run, fastest first, with the floats in a vector."},
     {"source_digest", source_digest, METH_NOARGS, "A checksum of the source that this was built from."},
     {"prepare_denoiser", prepare_denoiser, METH_VARARGS, "prepare_denoiser(path, description) -> (denoiser, state size)"},
-    {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, speech, waiting)"},
+    {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, chances, waiting)"},
     {"prepare_leveller", prepare_leveller, METH_VARARGS, "prepare_leveller(path, description) -> (leveller, state size)"},
-    {"level", level, METH_VARARGS, "level(leveller, input, state, output, phase)"},
+    {"level", level, METH_VARARGS, "level(leveller, input, state, output, phase, near, far)"},
     {"elu", elu, METH_VARARGS, "elu(path, input, output)"},
     {"project", project, METH_VARARGS, "project(path, lines, weight, result)"},
     {0},

@@ -1,4 +1,4 @@
-// The network, as denoise/network.py and denoise/recall.py.
+// The network, as speech/denoise/network.py and speech/denoise/recall.py.
 #pragma once
 
 #include "describe.h"
@@ -79,7 +79,7 @@ static void run_trunk(const Denoiser *d, Chunk *c) {
 typedef struct {
     _Alignas(64) float low[1 + TAPS][LOW_BINS];  // the gains, then the taps
     float high_gains[HIGH_BANDS];
-    float speech, key_tone;
+    float key_tone, chances[CHANCES];
 } Estimate;
 
 static void estimate_frame(const Network *n, Chunk *c, int frame, Estimate *e) {
@@ -91,6 +91,9 @@ static void estimate_frame(const Network *n, Chunk *c, int frame, Estimate *e) {
     per_bin(&n->head, c->refined, (float *)e->low, false);
     VECTORISE for (int k = 0; k < LOW_BINS; k++) e->low[0][k] = sigmoid(context[k] + e->low[0][k]);
     VECTORISE for (int k = 0; k < HIGH_BANDS; k++) e->high_gains[k] = sigmoid(rest[k]);
-    e->speech = sigmoid(rest[HIGH_BANDS]);
-    e->key_tone = rest[HIGH_BANDS + 1];
+    const float *verdicts = rest + HIGH_BANDS;
+    float speech = sigmoid(verdicts[0]), voice = sigmoid(verdicts[2]), near = sigmoid(verdicts[3]);
+    e->key_tone = verdicts[1];
+    e->chances[SPEECH] = speech, e->chances[VOICE] = MAX(voice, speech);
+    e->chances[NEAR] = speech * near, e->chances[FAR] = speech * (1 - near);
 }

@@ -11,7 +11,7 @@ INLINE Point untangle(Point own, Point mirrored, Complex turn) {
 
 static void analyse(const Denoiser *d, Chunk *c) {
     const Transform *t = &d->transform;
-    Point *points[2] = {c->points[0], c->points[1]};
+    Point *points[2] = {(Point *)c->points, (Point *)c->other_points};
     int hop = t->hop, total = c->count * d->channels;
     for (int first = 0; first < total; first += LANES) {
         int lanes = MIN(LANES, total - first);
@@ -42,7 +42,7 @@ static void analyse(const Denoiser *d, Chunk *c) {
 // Conjugated on the way in and out, the forward transform serves as the inverse.
 static void synthesise(const Denoiser *d, Chunk *c) {
     const Transform *t = &d->transform;
-    Point *points[2] = {c->points[0], c->points[1]};
+    Point *points[2] = {(Point *)c->points, (Point *)c->other_points};
     int hop = t->hop, total = c->count * d->channels;
     for (int first = 0; first < total; first += LANES) {
         int lanes = MIN(LANES, total - first);

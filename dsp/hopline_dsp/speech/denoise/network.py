@@ -16,6 +16,9 @@ from hopline_dsp.speech.denoise.features import LOW_BINS, PLANES, Features
 from hopline_dsp.stages import State
 from hopline_dsp.stages.layers import sigmoid
 from hopline_dsp.stages.lstm import Lstm
+from hopline_dsp.stages.side_outputs import FAR, NEAR, SPEECH, VOICE
+
+SIDE_OUTPUTS = (SPEECH, VOICE, NEAR, FAR)
 
 
 class Estimate(NamedTuple):
@@ -24,10 +27,8 @@ class Estimate(NamedTuple):
     low_gains: Floats  # [frames, LOW_BINS]
     high_gains: Floats  # [frames, BANDS - LOW_BINS]
     taps: Floats  # [6, frames, LOW_BINS]: real and imaginary, on the previous frame, the bin below and the bin above
-    speech: Floats  # [frames]: the chance of speech that is kept
     key_tone: Floats  # [frames]: the log odds of a telephone's tone
-    voice: Floats  # [frames]: the chance that anyone speaks
-    near: Floats  # [frames]: the chance that whoever speaks is close to the microphone
+    chances: Floats  # [SIDE_OUTPUTS, frames]
 
 
 class Network:
@@ -35,7 +36,7 @@ class Network:
 
     def __init__(self, stored: Mapping[str, NDArray[Any]]) -> None:
         tensors = weights.complete(stored)
-        self.estimates_speech = weights.estimates_speech(stored)
+        self.estimates_speech, self.side_outputs = weights.estimates_speech(stored), _side_outputs(stored)
 
         def transposed(name: str) -> Floats:
             return np.ascontiguousarray(tensors[name].T)
@@ -89,7 +90,9 @@ class Network:
         refined = self.refine @ per_bin
         head = (self.head @ np.maximum(refined, zeros, out=refined)).reshape(-1, count, LOW_BINS)
         high_gains, (speech, _, voice, near) = np.split(sigmoid(decoded[:, width:]).T, [-len(weights.VERDICTS)])
-        return Estimate(sigmoid(context[0] + head[0]), high_gains.T, head[1:], speech, decoded[:, -3], voice, near)
+        chances = np.stack([speech, np.maximum(voice, speech), speech * near, speech * (1 - near)])
+        key_tone = decoded[:, weights.VERDICTS.index("key_tone") - len(weights.VERDICTS)]
+        return Estimate(sigmoid(context[0] + head[0]), high_gains.T, head[1:], key_tone, chances)
 
     def _trunk(self, encoded: Floats, heard: Features, state: State) -> Floats:
         """Two recurrent layers. The lower says when the caller speaks, and the upper hears how well each frame fits."""
@@ -107,6 +110,16 @@ class Network:
 @cache
 def bundled_network(name: str) -> Network:
     return Network(weights.read_bundled(name))
+
+
+def bundled_side_outputs(name: str) -> tuple[str, ...]:
+    """Without reading the whole file, which may hold a user's own weights of an older format."""
+    return _side_outputs(weights.read_bundled(name, only="verdicts.bias"))
+
+
+def _side_outputs(stored: Mapping[str, NDArray[Any]]) -> tuple[str, ...]:
+    verdicts = len(stored.get("verdicts.bias", ()))
+    return SIDE_OUTPUTS if verdicts == len(weights.VERDICTS) else (SPEECH, VOICE) if verdicts else ()
 
 
 def _neighbourhoods(planes: Floats) -> Floats:

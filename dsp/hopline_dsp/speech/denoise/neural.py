@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from hopline_dsp.arrays import Floats, Spectrum
-from hopline_dsp.speech.denoise import features, steady
+from hopline_dsp.speech.denoise import features, release, steady
 from hopline_dsp.speech.denoise.features import BINS, LOW_BINS
-from hopline_dsp.speech.denoise.network import Network
-from hopline_dsp.stages import SPEECH, Block, Stage, State, hand_out
+from hopline_dsp.speech.denoise.network import SIDE_OUTPUTS, Network
+from hopline_dsp.stages import NOTHING, Block, Stage, State, hand_out, join
+from hopline_dsp.stages.side_outputs import SPEECH, VOICE
 
 # Above 8 kHz, which the network never hears, the gain follows the mean of these bins': 5 to 7 kHz.
 _BINS_THAT_GUIDE_THE_TOP = slice(100 - LOW_BINS, 140 - LOW_BINS)
@@ -24,22 +25,36 @@ class NeuralSuppressor(Stage):
         self.bands_to_bins = np.ascontiguousarray(spread[:, : bins - LOW_BINS])
 
     def start(self, rows: int, params: Any) -> State:
-        state = {"features": features.start(rows, self.channels), "network": self.network.start(rows)}
+        state: State = {"features": features.start(rows, self.channels), "network": self.network.start(rows)}
         if self.top_bins:
             state["top"] = steady.start(rows, self.top_bins)
-        return state | {"keep_key_tones": np.full((rows, 1), params.keep_key_tones, np.float32)}
+        state |= {"release": release.start(rows), "keep_key_tones": np.empty((rows, 1), np.float32)}
+        self.update(state, params)
+        return state
 
     def update(self, state: State, params: Any) -> None:
         state["keep_key_tones"][:] = params.keep_key_tones
+        state["release"]["limit"][:] = release.limit(getattr(params, "release_s", 0))
 
     def step(self, x: Block, state: State) -> Block:
+        y = NOTHING
+        while x.size:
+            frames = int(min(release.hops_left(state["release"]), x.shape[2]))
+            y, x = join(y, self._clean(x[:, :, :frames], state)), x[:, :, frames:]
+        return y
+
+    def _clean(self, x: Block, state: State) -> Block:
         rows, _, frames, bins = x.shape
         low_band = x[..., :BINS]
         if bins < BINS:
             low_band = np.concatenate([x, np.zeros((*x.shape[:3], BINS - bins), x.dtype)], axis=3)
         heard = features.extract(low_band, state["features"])
         estimate = self.network(heard, state["network"])
-        hand_out(state, SPEECH, estimate.speech.reshape(rows, frames))
+        chances = dict(zip(SIDE_OUTPUTS, estimate.chances.reshape(-1, rows, frames), strict=True))
+        for name in self.network.side_outputs:
+            hand_out(state, name, chances[name])
+        if (due := release.is_due(chances[SPEECH], chances[VOICE], state["release"])).any():
+            _forget(state, due)
 
         gain = np.concatenate([estimate.low_gains, estimate.high_gains @ self.bands_to_bins], axis=1)
         gain = gain.reshape(rows, frames, bins)
@@ -53,6 +68,14 @@ class NeuralSuppressor(Stage):
         if untouched.any():
             y += (x - y) * untouched[:, None, :, None]
         return y
+
+
+def _forget(state: State, rows: Block) -> None:
+    """All that those rows have learnt of the call."""
+    heard, network = state["features"], state["network"]
+    cells = (*network["lower"].values(), *network["upper"].values())
+    for memory in (heard["sums"], heard["long_sums"], network["caller"], *cells):
+        memory[rows] = 0
 
 
 def _filtered(x: Spectrum, previous: Spectrum, tap_parts: Floats) -> Spectrum:

@@ -20,16 +20,16 @@ VERDICTS = ("speech", "key_tone", "voice", "near")
 VERSION_KEY, FORMAT_VERSION = "format_version", 3
 
 
-def read_weights(path: Path) -> dict[str, NDArray[Any]]:
+def read_weights(path: Path, only: str | None = None) -> dict[str, NDArray[Any]]:
     with safe_open(path, "numpy") as file:
         version = (file.metadata() or {}).get(VERSION_KEY, "1")
         if version not in map(str, range(1, FORMAT_VERSION + 1)):
             raise ModelError(f"{path} has format version {version!r}, and this Hopline reads 1 to {FORMAT_VERSION}")
-        return dict(zip(names := file.keys(), map(file.get_tensor, names), strict=True))
+        return {name: file.get_tensor(name) for name in file.keys() if only in (None, name)}  # noqa: SIM118
 
 
-def read_bundled(name: str) -> dict[str, NDArray[Any]]:
-    return read_weights(Path(__file__).with_name(FILES[name]))
+def read_bundled(name: str, only: str | None = None) -> dict[str, NDArray[Any]]:
+    return read_weights(Path(__file__).with_name(FILES[name]), only)
 
 
 def estimates_speech(stored: Mapping[str, NDArray[Any]]) -> bool:
@@ -42,10 +42,10 @@ def complete(stored: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
     if not estimates_speech(stored):
         tensors = _with_a_memory(tensors)
     if len(tensors["verdicts.bias"]) < len(VERDICTS):
-        # Such a network knows of no voice but the one that it keeps, and every voice is near.
+        # Such a network knows of no voice but the one that it keeps, and nothing of distance.
         weight, bias = tensors["verdicts.weight"], tensors["verdicts.bias"]
         tensors["verdicts.weight"] = np.vstack([weight, weight[0], np.zeros_like(weight[0])])
-        tensors["verdicts.bias"] = np.array([*bias, bias[0], 6], np.float32)
+        tensors["verdicts.bias"] = np.array([*bias, bias[0], 0], np.float32)
     return tensors
 
 

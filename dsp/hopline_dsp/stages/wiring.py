@@ -1,0 +1,95 @@
+"""The parts of a chain of pipelines, with the side outputs of each passed to the later ones that read them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hopline_dsp.arrays import Floats
+from hopline_dsp.stages.base import NOTHING, Block, Chain, Stage, State, join
+from hopline_dsp.stages.side_outputs import HANDED_OUT, SIDE_INPUTS, take_side_outputs
+
+
+@dataclass(frozen=True)
+class Wire:
+    name: str
+    source: int
+    target: int
+    ways: int
+    """How many rows the target makes of each of the chain's."""
+
+
+class WiredChain(Chain):
+    """`overruled` has, for each part, the side outputs that a later part hands out too, and which are dropped."""
+
+    def __init__(self, parts: Sequence[Stage], wires: Sequence[Wire], overruled: Sequence[Collection[str]]) -> None:
+        super().__init__(*parts)
+        self._wires, self._overruled = wires, overruled
+        self._wires_from = [[wire for wire in wires if wire.source == index] for index in range(len(parts))]
+        self._paths: dict[int, list[Any]] = {}  # to each target's side inputs, within the state
+
+    def start(self, rows: int, params: Any) -> State:
+        state = super().start(rows, params)
+        for wire in self._wires:
+            self._paths[wire.target] = [wire.target, *_path_to_side_inputs(state[wire.target])]
+            shape = (rows, wire.ways, 0) if wire.ways > 1 else (rows, 0)
+            self._inputs_of(wire.target, state)[wire.name] = np.empty(shape, np.float32)
+        return state
+
+    def step(self, x: Block, state: State) -> Block:
+        queues: list[tuple[State, str, Floats]] = []
+        for index, stage in enumerate(self.stages):
+            x = stage.step(x, state[index])
+            if self._wires_from[index] or self._overruled[index]:
+                queues += self._pass_on(index, state)
+            if not x.size:
+                break
+        # A state that has changed only within its arrays need not be packed again.
+        for inputs, name, before in queues:
+            if (left := inputs[name]).shape == before.shape:
+                before[...] = left
+                inputs[name] = before
+        return x
+
+    def end(self, state: State) -> Block:
+        tail = NOTHING
+        for index, stage in enumerate(self.stages):
+            tail = join(stage.step(tail, state[index]) if tail.size else NOTHING, stage.end(state[index]))
+            self._pass_on(index, state)
+        return tail
+
+    def _pass_on(self, source: int, state: State) -> list[tuple[State, str, Floats]]:
+        """Returns each queue that has grown, as it was before."""
+        taken, queues = take_side_outputs(state[source]), []
+        for wire in self._wires_from[source]:
+            if (values := taken.get(wire.name)) is not None:
+                inputs = self._inputs_of(wire.target, state)
+                queues.append((inputs, wire.name, waiting := inputs[wire.name]))
+                if values.shape[:-1] != waiting.shape[:-1]:
+                    values = _regrouped(values, waiting.shape[:-1])
+                inputs[wire.name] = np.concatenate((waiting, values), axis=-1)
+        overruled = self._overruled[source]
+        state[source][HANDED_OUT] = [each for each in taken.items() if each[0] not in overruled]
+        return queues
+
+    def _inputs_of(self, target: int, state: State) -> State:
+        for key in self._paths[target]:
+            state = state[key]
+        return state
+
+
+def _path_to_side_inputs(state: State) -> list[Any]:
+    if SIDE_INPUTS in state:
+        return [SIDE_INPUTS]
+    inner = ((key, _path_to_side_inputs(value)) for key, value in state.items() if isinstance(value, dict))
+    return next(([key, *path] for key, path in inner if path), [])
+
+
+def _regrouped(values: Floats, rows: tuple[int, ...]) -> Floats:
+    """For a target that takes other channels together than the source does. Each row gets its channels' highest."""
+    count = int(np.prod(rows))
+    channels = np.lcm(len(values), count)
+    by_channel = values.repeat(channels // len(values), axis=0)
+    regrouped: Floats = by_channel.reshape(*rows, -1, values.shape[1]).max(axis=-2)
+    return regrouped
