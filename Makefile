@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_FILES := pyproject.toml hatch_build.py $(wildcard dsp/hopline_dsp/kernels/c/*)
+PARALLEL ?= --numprocesses auto --dist loadfile
 
 # The reference vectors and recordings, if they lie beside the checkout.
 export HOPLINE_TEST_DATA ?= $(patsubst %/eval,%,$(realpath ../shared/eval))
 
-.PHONY: demo serve test lint test-kernels test-parity test-browser test-agents test-telephony test-deploy bench train
+.PHONY: demo serve test test-slow lint test-kernels test-parity test-browser test-agents test-telephony test-deploy bench train
 
 demo: $(VENV)/has-hopline
 	@$(BIN)/python app/demo.py
@@ -14,8 +15,14 @@ demo: $(VENV)/has-hopline
 serve: $(VENV)/has-hopline
 	$(BIN)/hopline serve
 
+# The cores are for the tests that run side by side.
+test test-slow: export OPENBLAS_NUM_THREADS = 1
+
 test: $(VENV)/has-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(PARALLEL) -m "not slow"
+
+test-slow: $(VENV)/has-dev
+	$(BIN)/python -m pytest $(PARALLEL) -m slow
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Hopline as a LiveKit frame processor. Needs the `livekit` extra; docs/agents.md describes it."""
 
+import logging
 from typing import Any
 
 from livekit import rtc
@@ -16,7 +17,7 @@ class HoplineProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
     """
 
     def __init__(self, pipeline: str = "denoise", **params: Any) -> None:
-        self._filter = LocalFilter(pipeline, params)
+        self._filter = LocalFilter(pipeline, params, logging.getLogger("hopline").warning)
         self._enabled = True
         self._participant: str | None = None
 

@@ -27,6 +27,7 @@ __all__ = ["HoplineFilter", "HoplineVADAnalyzer"]
 _TIMEOUT_S = 2
 _CALLERS_SEARCHED = 5  # enough for a filter that a subclass or another filter wraps
 _FRAMES_KEPT = 500
+_MOST_UNMATCHED = 10
 _VAD_FRAME_S = 0.02
 _LOUD_DBFS = -40  # what counts as speech while there is no estimate
 
@@ -36,14 +37,19 @@ class _Chances:
 
     def __init__(self) -> None:
         self._frames: deque[tuple[bytes, Floats | None]] = deque(maxlen=_FRAMES_KEPT)
+        self._unmatched = 0  # frames that an analyser has had since the filter last saw one
 
     def keep(self, audio: bytes, chances: Floats | None) -> None:
         self._frames.appendleft((audio, chances))
+        self._unmatched = 0
 
     def of(self, audio: bytes) -> Floats | None:
-        """Those of this very frame or, if it was changed on the way, of the latest."""
-        latest = self._frames[0][1] if self._frames else None
-        return next((chances for kept, chances in self._frames if kept is audio), latest)
+        """Those of this very frame or, if it was changed on the way, of the latest. None if the filter is left out."""
+        for kept, chances in self._frames:
+            if kept is audio:
+                return chances
+        self._unmatched += 1
+        return self._frames[0][1] if self._frames and self._unmatched <= _MOST_UNMATCHED else None
 
 
 class HoplineFilter(BaseAudioFilter):
@@ -78,7 +84,7 @@ class HoplineFilter(BaseAudioFilter):
         self._sample_rate = 0
         self._enabled = True
         self._turn = asyncio.Lock()  # control frames come from another task than audio does
-        self._local = None if url else LocalFilter(pipeline, params)
+        self._local = None if url else LocalFilter(pipeline, params, _warn)
         self._participants = Participants(self._local) if self._local else None
         self._chances: _Chances | None = None
 
@@ -158,14 +164,16 @@ class HoplineVADAnalyzer(VADAnalyzer):
         super().__init__(params=params)
         self._chances = audio_filter._estimate_speech(params.confidence)
         self._unread = np.empty(0, np.float32)  # a chance for each sample that the base class holds
+        self._bytes_in = 0
 
     def num_frames_required(self) -> int:
         return round(_VAD_FRAME_S * float(self.sample_rate))
 
     async def analyze_audio(self, buffer: bytes) -> VADState:
-        samples = len(buffer) // 2
+        self._bytes_in += len(buffer)
+        samples = self._bytes_in // 2 - (self._bytes_in - len(buffer)) // 2  # a frame may end inside a sample
         if (chances := self._chances.of(buffer)) is None:
-            audio = pcm.decode(buffer, pcm.Encoding.s16le)
+            audio = pcm.decode(buffer[: len(buffer) // 2 * 2], pcm.Encoding.s16le)
             chances = np.array([audio @ audio > samples * 10 ** (_LOUD_DBFS / 10)], np.float32)
         self._unread = np.concatenate([self._unread, chances[np.arange(samples) * len(chances) // max(samples, 1)]])
         return await super().analyze_audio(buffer)

@@ -1,6 +1,7 @@
 """Hopline's signal processing: pipelines that give the same result whole, streamed or batched.
 
 >>> import numpy as np
+>>> from hopline_dsp import load
 >>> load("denoise").process(np.zeros(16000), 16000).shape
 (16000,)
 """

@@ -15,8 +15,10 @@ from hopline_client.pipecat import HoplineFilter
 from hopline_dsp import load
 from tests.agents.microphone import Microphone
 from tests.hopline_client.relay import relay_to, unused_url
-from tests.support.server import running_server, wait_until
+from tests.support.server import as_plugins, running_server, wait_until
+from tests.support.sockets import pieces
 from tests.support.speech import from_s16, noise, noisy_speech, to_s16
+from tests.support.toy_faults import Fussy
 
 PATIENT = {"max_wait_ms": 10_000}  # so that a busy machine does not look like a slow server
 LEVEL = np.full(320, 0.5)  # 20 ms that a gain of -20 dB tells from unfiltered audio
@@ -177,3 +179,36 @@ async def test_a_call_starts_without_its_server(warnings):
         await speak_until(0.5, frames=30)
     (warning,) = warnings
     assert "refused" in warning
+
+
+async def test_a_stray_keyword_is_logged_and_the_call_starts(server, warnings):
+    async with asyncio.timeout(60), call(server.url, sample_rate=8000) as (_, speak_until, _):
+        await speak_until(0.5)
+    (warning,) = warnings
+    assert "sample_rate" in warning
+
+
+@pytest.mark.parametrize("way", ["split inside samples", "a stray byte"])
+async def test_frames_of_an_odd_size_keep_it_and_garble_nothing(url, way, warnings):
+    speech = to_s16(noisy_speech()[:32000])
+    frames = pieces(speech, 321 if way == "split inside samples" else 320)
+    if way == "a stray byte":
+        frames[50] += b"\x7f"
+    audio_filter = HoplineFilter(url, pipeline="passthrough", delay_ms=20, **PATIENT)
+    await audio_filter.start(16000)
+    heard = [await audio_filter.filter(frame) for frame in frames]
+    await audio_filter.stop()
+    assert list(map(len, heard)) == list(map(len, frames))
+    assert b"".join(heard)[-40000:] == speech[-40640:-640]
+    assert not warnings
+
+
+async def test_a_pipeline_that_raises_lets_the_audio_pass_with_one_warning(tmp_path, monkeypatch, warnings):
+    as_plugins(tmp_path, Fussy)
+    monkeypatch.syspath_prepend(tmp_path)
+    async with call(None, pipeline="fussy") as (audio_filter, speak_until, _):
+        await speak_until(0.25)
+        assert len(await audio_filter.filter(to_s16(2 * LEVEL))) == 640
+        await speak_until(0.5)
+    (warning,) = warnings
+    assert "too loud" in warning

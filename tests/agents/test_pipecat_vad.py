@@ -19,6 +19,7 @@ from hopline_dsp.errors import ParameterError
 from tests.agents.microphone import Microphone
 from tests.hopline_client.relay import unused_url
 from tests.support.server import as_plugins, running_server
+from tests.support.sockets import pieces
 from tests.support.speech import to_s16
 from tests.support.toy_speech import Loudness, bursts
 
@@ -93,3 +94,21 @@ async def test_without_an_estimate_the_agent_still_hears_what_is_loud(plugins, t
 def test_a_pipeline_without_an_estimate_is_refused_at_once():
     with pytest.raises(ParameterError, match="filter does not estimate speech"):
         HoplineVADAnalyzer(HoplineFilter(pipeline="filter"))
+
+
+@pytest.mark.parametrize("last_seen", [PIECES[:20], PIECES[:50]], ids=["in silence", "in speech"])
+async def test_the_analyser_goes_by_loudness_once_the_transport_has_dropped_the_filter(plugins, last_seen):
+    audio_filter = HoplineFilter(**QUIETER)
+    analyser = HoplineVADAnalyzer(audio_filter)
+    analyser.set_sample_rate(16000)
+    await audio_filter.start(16000)
+    for piece in last_seen:
+        await analyser.analyze_audio(await audio_filter.filter(piece))
+    verdicts = np.array([await analyser.analyze_audio(piece) == VADState.SPEAKING for piece in PIECES])
+    assert verdicts[40:70].all()
+    assert not verdicts[90:100].any()
+
+
+async def test_frames_that_end_inside_a_sample_do_not_shift_the_verdicts(plugins):
+    verdicts = await speaking(HoplineFilter(**QUIETER), pieces(AUDIO, 321))
+    assert np.flatnonzero(np.diff(verdicts)) * 321 / 32000 == pytest.approx([0.7, 1.7], abs=0.07)

@@ -71,7 +71,7 @@ def test_a_wrong_pipeline_file_stops_the_start(image, tmp_path):
 
 def test_it_serves_a_mounted_onnx_model(image, test_data, tmp_path):
     (folder := tmp_path / "pipelines").mkdir()
-    for file in (ROOT / "dsp/hopline_dsp/published/gtcrn.toml", test_data / "models/gtcrn/gtcrn_simple.onnx"):
+    for file in (ROOT / "dsp/hopline_dsp/models/published/gtcrn.toml", test_data / "models/gtcrn/gtcrn_simple.onnx"):
         shutil.copyfile(file, folder / file.name)
     with Replica(Container(image, tmp_path, folder), tmp_path, "127.0.0.1", free_port()) as replica:
         response = httpx.post(f"{replica.url}/v1/process?pipeline=gtcrn", content=CLIP.read_bytes(), timeout=120)

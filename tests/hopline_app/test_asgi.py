@@ -57,5 +57,18 @@ def test_the_server_starts_when_the_internals_of_uvicorn_differ(change):
         assert "using uvicorn's own protocol" in server.log
 
 
-def test_the_installed_uvicorn_takes_the_short_cut(server):
-    assert "using uvicorn's own protocol" not in server.log
+@pytest.mark.parametrize(
+    ("call", "arguments", "takes_it"),
+    [("main()", ["serve"], True), ("uvicorn.main()", ["--factory", "hopline_app.app:create_app"], False)],
+    ids=["hopline serve", "stock uvicorn"],
+)
+def test_the_installed_uvicorn_takes_the_short_cut(call, arguments, takes_it):
+    """The server logs each piece of audio that passes through ASGI, in either direction."""
+    program = f"import uvicorn; from hopline_app.cli import main; import tests.support.asgi_spy; {call}"
+    with running_server(command=[sys.executable, "-c", program, *arguments]) as server:
+        with open_socket(server, pipeline="level") as socket:
+            for piece in pieces(AUDIO, 640):
+                socket.send(piece)
+                assert len(socket.connection.recv(60)) == 640
+        through_asgi = [server.log.count(f"audio {way} ASGI") for way in ("from", "to")]
+    assert max(through_asgi) <= 1 if takes_it else through_asgi == [50, 50]

@@ -41,6 +41,7 @@ def test_a_message_is_answered_only_once_output_reaches_into_it():
     assert (trial.p99_ms, trial.holds) == (math.inf, False)
 
 
+@pytest.mark.slow
 def test_refused_streams_fail_a_trial_and_the_others_are_served():
     with running_server(max_sessions=3, api_keys="key") as server:
         result = bench(server, "--streams", "5", "--api-key", "key")
@@ -68,6 +69,7 @@ def relays(tmp_path_factory, agent_address):
         yield server
 
 
+@pytest.mark.slow
 def test_a_relay_is_measured_and_calls_that_pass_uncleaned_fail_a_trial(relays, agent_address):
     result = bench(relays, "--relay", "bench", "--agent", "{}:{}".format(*agent_address), "--streams", "5")
     assert (result.returncode, "2 passed uncleaned" in result.stdout) == (1, True)
@@ -81,6 +83,7 @@ def test_a_relay_with_another_upstream_is_one_line(relays):
     assert 'upstream = "ws://127.0.0.1:' in line
 
 
+@pytest.mark.slow
 def test_a_relayed_packets_turnaround_leaves_out_the_latency_but_not_a_wait(agent_address):
     def call_the_agent(near, request):
         near.far = connect("ws://{}:{}".format(*agent_address), proxy=None)

@@ -20,11 +20,11 @@ from PIL import Image
 
 from hopline_dsp import load
 from tests.hopline_client.relay import unused_url
+from tests.support.command import COMMAND, call_hopline
 from tests.support.media import PICTURE, make, probe
 from tests.support.server import running_server, wait_until
 from tests.support.speech import NOISY_PATH, noise, noisy_speech, to_s16
 
-COMMAND = [sys.executable, "-m", "hopline_app"]
 AUDIO = to_s16(noise(16000))
 RAW = ["--sample-rate", "16000", "--pipeline", "passthrough"]
 
@@ -36,9 +36,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-def hopline(*arguments, stdin=b"", status=0, env=None):
-    command = [*COMMAND, *map(str, arguments)]
-    result = subprocess.run(command, input=stdin, capture_output=True, env=os.environ | (env or {}), timeout=120)
+def hopline(*arguments, stdin=b"", status=0):
+    result = call_hopline(*arguments, stdin=stdin)
     assert result.returncode == status, result.stderr.decode()
     return result
 
@@ -70,7 +69,9 @@ def write_silence(path, minutes):
 
 
 def test_version_loads_no_heavy_library():
-    result = hopline("--version", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--version"], capture_output=True, check=True
+    )
     assert result.stdout.decode().split() == ["hopline", version("hopline")]
     assert not re.search(rb"\| +(websockets|fastapi|httpx|rich)$", result.stderr, re.MULTILINE)
 
@@ -231,6 +232,7 @@ def test_an_interrupted_run_is_quiet_and_leaves_nothing(tmp_path, number):
 
 
 @pytest.mark.parametrize("way", ["process --spectrogram a.png", "stream --server {}"])
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(server, way):
     # From a small parent, since a child's peak starts at its parent's size.
     measure = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1)[2])"
@@ -248,6 +250,7 @@ def test_raw_pcm_goes_through_in_other_formats(server):
     np.testing.assert_allclose(np.frombuffer(output, "<f4"), np.frombuffer(AUDIO, "<i2") / 32768, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_live_pipe_is_answered_at_once_and_survives_a_restart():
     key = os.environ | {"HOPLINE_API_KEY": "s3cret"}
     with (
@@ -263,6 +266,7 @@ def test_a_live_pipe_is_answered_at_once_and_survives_a_restart():
     assert (output + rest, complaints, process.returncode) == (AUDIO, b"", 0)
 
 
+@pytest.mark.slow
 def test_realtime_takes_as_long_as_the_audio(server):
     soundfile.write("in.wav", np.frombuffer(2 * AUDIO, "<i2"), 16000)
     with started("stream", "in.wav", "-", "--server", server.url, "--realtime", *RAW) as process:

@@ -1,8 +1,6 @@
 """`hopline stream` and `hopline pipelines` with chains, speech events and warnings."""
 
 import json
-import subprocess
-import sys
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 import soundfile
 
 from hopline_dsp import pcm
+from tests.support.command import call_hopline
 from tests.support.media import make
 from tests.support.server import as_plugins, running_server
 from tests.support.speech import from_s16, noise
@@ -23,8 +22,7 @@ def url(tmp_path_factory):
 
 
 def run(url, arguments, stdin=b""):
-    command = [sys.executable, "-m", "hopline_app", *arguments.split(), "--server", url]
-    return subprocess.run(command, input=stdin, capture_output=True, timeout=120)
+    return call_hopline(*arguments.split(), "--server", url, stdin=stdin)
 
 
 def test_repeated_flags_make_a_chain_whose_events_go_to_a_file(url, tmp_path):

@@ -1,9 +1,7 @@
 """EnCodec through a real server: the WebSocket, the Python client, the REST routes and the two commands."""
 
 import asyncio
-import os
-import subprocess
-import sys
+from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -12,6 +10,7 @@ import soundfile
 from numpy.testing import assert_allclose
 
 from hopline_client import AsyncClient, Client
+from tests.support.command import call_hopline
 from tests.support.encodec import (
     as_wav,
     assert_nearly_same_codes,
@@ -96,6 +95,7 @@ async def test_a_bad_code_ends_only_its_own_stream(codecs):
 
 
 @pytest.mark.parametrize(("name", "rate"), [("mono", 24000), ("stereo", 48000)])
+@pytest.mark.slow
 def test_the_client_carries_a_decoder_across_a_restart(name, rate):
     pipeline, folder = getattr(narrow_models(), name), narrow_models().folder
     codes = pipeline.process(speech(5 * rate, rate), rate, direction="encode")
@@ -167,10 +167,9 @@ def test_a_server_without_a_codec_says_how_to_add_one(server):
 
 
 def hopline(folder, *args):
-    env = {name: value for name, value in os.environ.items() if not name.startswith("HOPLINE_")}
-    env |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(folder)}
-    command = [sys.executable, "-m", "hopline_app", *map(str, args)]
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    offline = {"HF_HUB_OFFLINE": True, "HF_HUB_CACHE": str(folder)}
+    with patch.multiple("huggingface_hub.constants", **offline):
+        return call_hopline(*args, cwd=folder, text=True)
 
 
 @pytest.mark.parametrize("place", ["model", "folder", "server"])

@@ -13,6 +13,8 @@ import soundfile
 from tests.support.manual import ROOT
 from tests.support.speech import NOISY_PATH, clean_speech, noisy_speech, snr
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(not (ROOT / ".git").exists() or not shutil.which("git"), reason="needs a git checkout")
 @pytest.mark.parametrize("has_compiler", [True, False])
@@ -24,7 +26,7 @@ def test_installed_from_git_it_denoises_without_the_checkout(tmp_path, has_compi
     tag = next(target.glob("*.dist-info/WHEEL")).read_text()
     assert ("Tag: cp311-abi3-" if has_compiler else "Tag: py3-none-any") in tag
     assert {path.name for path in target.iterdir() if path.suffix != ".dist-info"} == {
-        *("bin", "hopline_app", "hopline_client", "hopline_dsp")
+        *("bin", "hopline", "hopline_app", "hopline_client", "hopline_dsp")
     }
 
     # -S keeps the editable install's path file from being read; the dependencies are still found.

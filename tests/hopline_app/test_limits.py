@@ -88,6 +88,7 @@ def test_uploads_past_the_limit_are_told_to_come_back(small):
     assert response.headers["retry-after"]
 
 
+@pytest.mark.slow
 def test_a_client_that_sends_nothing_is_closed_but_empty_messages_keep_it(impatient):
     with open_socket(impatient) as silent, open_socket(impatient) as quiet:
         for _ in range(15):
@@ -98,6 +99,7 @@ def test_a_client_that_sends_nothing_is_closed_but_empty_messages_keep_it(impati
     assert (heard.last["code"], heard.close_code) == ("idle_timeout", 1008)
 
 
+@pytest.mark.slow
 def test_a_client_that_never_reads_holds_little_memory_and_is_dropped(impatient):
     process = psutil.Process(impatient.process.pid)
     before, peak, sent = process.memory_info().rss, 0, 0
@@ -112,6 +114,7 @@ def test_a_client_that_never_reads_holds_little_memory_and_is_dropped(impatient)
     assert peak - before < 40 * MEGABYTE
 
 
+@pytest.mark.slow
 def test_a_quiet_call_does_not_keep_its_last_message():
     with running_server(shed_load=False) as server, ExitStack() as stack:
         calls = [stack.enter_context(open_socket(server, pipeline="passthrough")) for _ in range(100)]
@@ -127,6 +130,7 @@ def test_a_quiet_call_does_not_keep_its_last_message():
         assert memory_after(bytes(30_000)) - before < len(calls) * 24_000
 
 
+@pytest.mark.slow
 def test_a_stalled_upload_and_an_unread_download_give_up_their_places(impatient):
     with raw_upload(impatient, b"RIFF", length=999) as connection:
         assert connection.recv(999).startswith(b"HTTP/1.1 408")
@@ -175,6 +179,7 @@ def test_a_neighbour_is_served_while_a_flood_goes_on(server, message):
             hog.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.slow
 def test_work_stops_when_the_uploader_leaves(server):
     def seconds_done():
         return server.metric("hopline_audio_seconds_total", pipeline="denoise-classic")

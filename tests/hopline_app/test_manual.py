@@ -62,6 +62,7 @@ def run(page, language, marker, folder, server):
         ("command.md", "sh", "ffmpeg", "clean.raw"),
     ],
 )
+@pytest.mark.slow
 def test_an_example_leaves_cleaner_speech(page, language, marker, result, folder, server):
     run(page, language, marker, folder, server)
     path = folder / result

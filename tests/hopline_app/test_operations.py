@@ -98,6 +98,7 @@ def test_metrics_add_up_across_workers_and_a_killed_one_is_forgotten_and_replace
         wait_until(lambda: len(workers_of(server)) == 2, "another worker")
 
 
+@pytest.mark.slow
 def test_workers_end_when_their_parent_is_killed():
     with running_server(workers=2) as server:
         workers = workers_of(server)
@@ -110,6 +111,7 @@ def test_workers_end_when_their_parent_is_killed():
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+@pytest.mark.slow
 def test_uploads_that_outlast_the_grace_period_get_503_and_the_server_exits_cleanly(number):
     hour = silent_flac(3600)
     with running_server(drain_grace_s=0.2, request_timeout_s=300, idle_timeout_s=300) as server, ExitStack() as stack:
@@ -138,6 +140,7 @@ def test_uploads_that_outlast_the_grace_period_get_503_and_the_server_exits_clea
     [("missing", [], "No such file"), ("/proc", [], "/proc"), (".", ["prlimit", "--fsize=4096"], "too large")],
     ids=["missing", "read-only", "full"],
 )
+@pytest.mark.slow
 def test_an_unusable_temporary_folder_stops_the_start_with_one_line(tmp_path, workers, folder, prefix, reason):
     command, env = (
         [*prefix, *SERVE, "--port", "0", "--workers", workers],
@@ -156,6 +159,7 @@ def test_a_temporary_folder_that_fails_later_is_not_swapped_for_another(tmp_path
     assert (response.status_code, response.json()["code"]) == (507, "disk_full")
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_start_again_stops_the_server_with_one_error(tmp_path):
     with running_server(workers=2, pipelines=tmp_path) as server:
         first, second = workers_of(server)

@@ -13,6 +13,7 @@ import soundfile
 
 from hopline_dsp import load
 from hopline_dsp.models.published import PUBLISHED
+from tests.support.command import call_hopline
 from tests.support.downloads import cut_off, file_server, sha256, stalled
 from tests.support.encodec import narrow_models
 from tests.support.mimi import write_mimi
@@ -39,11 +40,14 @@ def start(home):
 
 
 @pytest.fixture
-def hopline(start):
+def hopline(start, home):
     """Returns the exit status and all that was printed."""
 
-    def run(*args, **options):
-        output, _ = (process := start(*args, stderr=subprocess.STDOUT, **options)).communicate()
+    def run(*args, prelude=""):
+        if not prelude:
+            result = call_hopline(*args, env={"HOPLINE_HOME": str(home)}, text=True)
+            return result.returncode, result.stdout + result.stderr
+        output, _ = (process := start(*args, stderr=subprocess.STDOUT, prelude=prelude)).communicate()
         return process.returncode, output
 
     return run
@@ -66,6 +70,7 @@ def test_alone_it_lists_the_models(hopline):
 
 
 @pytest.mark.parametrize("name", ["gtcrn", "ulunas", "fastenhancer-b"])
+@pytest.mark.slow
 def test_a_pulled_denoiser_is_as_listed_and_found_by_name(hopline, mirror, home, name):
     assert hopline("pull", name, "--mirror", mirror.url)[0] == 0
     assert hopline("process", NOISY_PATH, home / "clean.wav", "--pipeline", name)[0] == 0

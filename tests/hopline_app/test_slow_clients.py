@@ -15,6 +15,8 @@ from tests.support.sockets import frame, handshake, open_socket, pieces, raw_str
 from tests.support.speech import noise
 from tests.support.uploads import connect, raw_upload, silent_flac
 
+pytestmark = pytest.mark.slow
+
 REQUEST = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
 
 

@@ -191,6 +191,7 @@ def test_random_conversations_end_properly_and_free_their_sessions(server):
     assert "Traceback" not in server.log
 
 
+@pytest.mark.slow
 def test_a_slow_reader_gets_everything_though_it_sends_after_the_end(server):
     with open_socket(server, {"max_queue": 1}, pipeline="passthrough") as socket:
         socket.send(*[SECOND] * 20, {"type": "end"})

@@ -90,6 +90,7 @@ def test_refusals_have_a_code_and_a_message(server, request_, status, code):
     assert response.json()["message"]
 
 
+@pytest.mark.slow
 def test_damaged_files_give_audio_or_a_refusal(server):
     rng, statuses = random.Random(0), set()
     for name in OUTPUT_FORMATS:

@@ -115,6 +115,7 @@ def test_a_wrong_request_raises_what_it_would_in_process(server, tmp_path, optio
         Client(server.url).process(NOISY_PATH, tmp_path / "out.wav", **options)
 
 
+@pytest.mark.slow
 def test_keys_limits_and_quiet_streams(tmp_path):
     with running_server(api_keys="s3cret", max_sessions=1, idle_timeout_s=2) as server:
         with pytest.raises(AccessError) as raised, Client(server.url, api_key="wrong").stream(8000):

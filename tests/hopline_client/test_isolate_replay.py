@@ -10,6 +10,8 @@ from tests.support.speech import from_s16, level_db, to_s16
 from tests.support.trials import share_db
 from training.talkers import PAUSES_S, TURNS_S, during, read_calls
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("lost_at_s", [9.5, 13])  # in a turn, and in the pause after it
 async def test_a_replay_keeps_the_caller_and_has_the_other_voice_down(server, test_data, lost_at_s):

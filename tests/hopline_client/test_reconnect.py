@@ -93,6 +93,7 @@ async def test_a_draining_server_is_used_until_another_answers(server):
             assert stream.reconnections == 1
 
 
+@pytest.mark.slow
 async def test_a_frozen_server_is_left(server):
     with running_server() as frozen:
         async with (
@@ -110,6 +111,7 @@ async def test_a_frozen_server_is_left(server):
     np.testing.assert_allclose(from_s16(output), 0.1 * from_s16(AUDIO), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_hung_pipeline_is_noticed_although_its_server_answers_pings(toy_server):
     with Client(toy_server.url, timeout_s=2, retry_s=0).stream(8000, pipeline="trap") as stream:
         stream.send(to_s16(-np.ones(160)))
@@ -134,6 +136,7 @@ async def test_a_refusal_that_cannot_be_cured_is_not_retried(server):
         assert len(relay.arrivals) == 2
 
 
+@pytest.mark.slow
 async def test_input_is_taken_during_an_outage_until_the_client_gives_up(server):
     async with relay_to(server) as relay, AsyncClient(relay.url, retry_s=3).stream(16000) as stream:
         relay.responses = [http_response(503)] * 100

@@ -91,6 +91,7 @@ class TestOtherLibrariesFiles:
         assert (samples.T.ravel() * 2**23).tolist() == [-96, 23052, 8388607, -8360672]
 
 
+@pytest.mark.slow
 class TestPipedFiles:
     @pytest.mark.parametrize(
         ("program", "options", "sample_format"),
@@ -182,6 +183,7 @@ class TestWavHeaders:
         assert_array_equal(read_audio(saved(wav(data, bits=24, slot=4)))[0], STEREO)
 
 
+@pytest.mark.slow
 class TestCutAndDamagedFiles:
     @pytest.mark.parametrize("format", [name for name in OUTPUT_FORMATS if name != "m4a"])
     def test_a_cut_off_file_gives_the_audio_it_has(self, saved, encoded, format):

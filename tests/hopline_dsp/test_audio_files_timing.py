@@ -13,6 +13,8 @@ from hopline_dsp.errors import DamagedFileError, ParameterError
 from tests.support.media import PICTURE, decoded, lag, make, probe, run, snr_db
 from tests.support.recordings import RATE, _beside_two_voices, read, voices  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 
 def join(target, *parts):
     Path(target).write_bytes(b"".join(Path(part).read_bytes() for part in parts))

@@ -38,6 +38,7 @@ def test_lossless_formats_are_exact(tmp_path, format, channels, frames):
 
 
 @pytest.mark.parametrize("format", OUTPUT_FORMATS)
+@pytest.mark.slow
 def test_ffmpeg_reads_every_format_in_time_and_whole(tmp_path, format):
     samples = tones(2, 300_001)
     raw = run("ffmpeg", "-v", "error", "-i", write(tmp_path / f"out.{format}", samples), "-f", "f32le", "-")

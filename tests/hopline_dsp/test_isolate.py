@@ -14,6 +14,8 @@ from tests.support.trials import RATE
 from training.scoring import as_telephone
 from training.talkers import PAUSES_S, during, read_calls, score_talkers
 
+pytestmark = pytest.mark.slow
+
 isolate = load("isolate").process
 
 

@@ -1,17 +1,21 @@
 """`passthrough` and `filter`, and what every pipeline does with wrong arguments."""
 
 import doctest
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from pydantic import Field
 from scipy import signal
 
 import hopline_dsp
-from hopline_dsp import Design, Pipeline, load
+from hopline_dsp import LIVE, Design, Params, Pipeline, load
+from hopline_dsp.engine.design import Audio
 from hopline_dsp.errors import InvalidAudioError, ModelError, ParameterError, UnknownPipelineError
 from hopline_dsp.pipelines.filter import FilterParams
-from hopline_dsp.stages import Stage
+from hopline_dsp.stages import Chain, Stage
 from tests.support.speech import noise
 
 
@@ -131,3 +135,28 @@ def test_a_state_that_cannot_be_stored_is_the_models_fault():
     stream.update(gain_db=0)
     with pytest.raises(ModelError):
         stream.push(np.ones(480))
+
+
+@pytest.mark.parametrize("keywords", [{"takes": Audio(2)}, {"gives": Audio(2)}, {"takes": Audio(2), "row_channels": 2}])
+def test_a_designs_audio_has_the_width_that_was_stated(keywords):
+    design = Design(Chain(), 160, **keywords)
+    assert (design.takes, design.gives, design.row_channels) == (Audio(2), Audio(2), 2)
+    assert replace(Design(Chain(), 160), row_channels=2).takes == Audio(2)
+
+
+@pytest.mark.parametrize("keywords", [{"gives": Audio(1)}, {"row_channels": 1}])
+def test_widths_that_disagree_are_refused(keywords):
+    with pytest.raises(ParameterError, match=r"takes=Audio\(width=2\)"):
+        Design(Chain(), 160, takes=Audio(2), **keywords)
+
+
+@pytest.mark.parametrize(
+    "extra", [LIVE, LIVE | {"unit": "dB"}, lambda schema: schema.update(LIVE), {"unit": "dB"}, {"live": False}, None]
+)
+def test_a_parameter_can_change_exactly_if_it_is_listed_as_live(extra):
+    class Own(Params):
+        gain: float = Field(0, json_schema_extra=extra)
+
+    is_listed = Own.model_json_schema()["properties"]["gain"].get("live")
+    with nullcontext() if is_listed else pytest.raises(ParameterError, match="cannot change"):
+        assert Own().changed({"gain": 3}).gain == 3

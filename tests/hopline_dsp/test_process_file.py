@@ -66,6 +66,7 @@ def level(path, track=0):
     return float(readings["I"]), 20 * np.log10(float(readings["true_peaks_ch0"]))
 
 
+@pytest.mark.slow
 class TestVideo:
     @pytest.mark.parametrize(
         ("suffix", "options"),
@@ -155,6 +156,7 @@ class TestVideo:
         assert_array_equal(decoded("out.mkv"), np.pad(voices()[1], (RATE // 2, 0)))
 
 
+@pytest.mark.slow
 class TestKeepingWhatItWas:
     @pytest.mark.parametrize(
         ("source", "target"),
@@ -293,6 +295,7 @@ class TestKeepingWhatItWas:
         assert len(decoded(result)) == pytest.approx(4 * RATE, abs=0.3 * RATE)
 
 
+@pytest.mark.slow
 class TestLoudness:
     @pytest.mark.parametrize(
         ("options", "target", "lufs"),

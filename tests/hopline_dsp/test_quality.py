@@ -6,6 +6,8 @@ import pytest
 from hopline_dsp import load
 from training.scoring import as_telephone, read_pairs, score
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "recordings", "least"),

@@ -17,7 +17,7 @@ from hopline_dsp.errors import PipelineFileError
 from tests.support.speech import noise
 
 EXAMPLES = Path(__file__).parents[2] / "dsp" / "examples"
-PUBLISHED_FILES = EXAMPLES.parent / "hopline_dsp" / "published"
+PUBLISHED_FILES = EXAMPLES.parent / "hopline_dsp/models/published"
 
 
 def write_toml(path, **keys):

@@ -1,7 +1,7 @@
 """Steps calls together. Input is taken first and results are handed over last, so the work between can run anywhere."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from hopline_app.core.call import Call
 from hopline_app.core.errors import as_hopline_error
@@ -25,7 +25,7 @@ class Batch:
 
     def hand_over(self, results: list[Result]) -> None:
         for call, result in zip(self.calls, results, strict=True):
-            call.stepped(result)
+            _ending_it_on_error(call, call.stepped, result)
 
 
 class Tail:
@@ -43,7 +43,7 @@ class Tail:
             return [as_hopline_error(error)]
 
     def hand_over(self, results: list[Result]) -> None:
-        self.calls[0].finished(results[0])
+        _ending_it_on_error(self.calls[0], self.calls[0].finished, results[0])
 
 
 def gather(shares: Mapping[Call, int]) -> list[Batch | Tail]:
@@ -65,6 +65,14 @@ def catch_up(calls: list[Call]) -> None:
     while shares := {call: call.waiting_samples for call in calls if call.can_step or call.can_finish}:
         for batch in gather(shares):
             batch.hand_over(batch.work())
+
+
+def _ending_it_on_error(call: Call, take: Callable[[Result], None], result: Result) -> None:
+    """A flush starts the pipeline anew, which runs a plug-in's code."""
+    try:
+        take(result)
+    except Exception as error:
+        call.stop(as_hopline_error(error))
 
 
 def _step_or_isolate(calls: list[Call], pieces: list[bytearray]) -> list[Result]:

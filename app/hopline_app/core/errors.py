@@ -24,6 +24,7 @@ _STATUS = {
     "server_full": 503,
     "too_many_uploads": 503,
     "draining": 503,
+    "unhealthy": 503,
     "upstream_timeout": 504,
     "disk_full": 507,
 }

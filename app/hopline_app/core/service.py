@@ -3,9 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, nullcontext
-from typing import get_args
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
+from typing import Any, get_args
 
 from hopline_app.core import metrics
 from hopline_app.core.admission import Budget, Order
@@ -30,6 +30,7 @@ class Service:
     def __init__(self, settings: Settings, pipelines: Mapping[str, Pipeline]) -> None:
         self.settings, self.pipelines = settings, pipelines
         self.draining = False
+        self.fault: ServiceError | None = None
         self._sessions: set[Session] = set()
         self._budget, self._prices = Budget(), PriceList()
         gather_s = settings.gather_ms / 1000
@@ -39,15 +40,30 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(scheduler.run()) for scheduler in (self._light, *self._heavy.values())]
+        with ExitStack() as stack:
+            for name, scheduler in ({"the built-in pipelines": self._light} | self._heavy).items():
+                stack.enter_context(self.in_background(f"the scheduler of {name}", scheduler.run()))
+            yield
+
+    @contextmanager
+    def in_background(self, name: str, work: Coroutine[Any, Any, None]) -> Iterator[None]:
+        """Run `work`, which calls depend on. If it ends before the block does, the server is broken."""
+
+        def on_end(task: asyncio.Task[None]) -> None:
+            log.error("%s has stopped", name, exc_info=None if task.cancelled() else task.exception())
+            self.fault = ServiceError("unhealthy", f"{name} has stopped, so this server must be restarted")
+
+        (task := asyncio.create_task(work)).add_done_callback(on_end)
         try:
             yield
         finally:
-            for task in tasks:
-                task.cancel()
+            task.remove_done_callback(on_end)
+            task.cancel()
 
     def refusal(self, kind: Kind) -> ServiceError | None:
         """Why a newcomer must be turned away whatever it asks for, if it must."""
+        if self.fault:
+            return self.fault
         if self.draining:
             return ServiceError("draining", "this server is shutting down; try again to reach another")
         is_upload = kind == "upload"

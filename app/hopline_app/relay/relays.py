@@ -1,6 +1,5 @@
 """Every relay of the operator's file, as the application starts and serves them."""
 
-import asyncio
 import ipaddress
 import socket
 from collections.abc import AsyncIterator, Mapping
@@ -39,7 +38,7 @@ class Relays:
         self._switchboard = switchboard = Switchboard(service)
         async with AsyncExitStack() as stack:
             if self._on_websockets or self._on_tcp:
-                stack.callback(asyncio.create_task(switchboard.keep_time()).cancel)
+                stack.enter_context(service.in_background("the relays' clock", switchboard.keep_time()))
             elif self._settings.relays:
                 log.info("the relay file names no relays")
             for name in self._on_websockets:

@@ -47,7 +47,7 @@ class Switchboard:
     async def connect(self, relay: Relay, session: Session, near: Leg, far: Leg, query: Mapping[str, str]) -> None:
         """Carry a call to its end."""
         bridge = Bridge(relay, self.service, session, near, far, query)
-        if (refusal := self.service.refusal("relay")) and refusal.code == "server_full":
+        if (refusal := self.service.refusal("relay")) and refusal.code != "draining":
             bridge.cleaning.give_up(refusal.code, str(refusal))
         session.holds_slot = bridge.cleaning.active
         self._bridges[bridge] = None

@@ -36,18 +36,20 @@ async def pipelines(request: Request) -> list[PipelineInfo]:
     return [PipelineInfo(**each) for each in describe(request.state.service.pipelines)]
 
 
-@router.get("/healthz")
-async def health() -> Status:
-    """Answers for as long as the process is alive."""
+@router.get("/healthz", responses={503: {"model": Problem, "description": "It must be restarted"}})
+async def health(request: Request) -> Status:
+    """Fails if a task that calls depend on has stopped."""
+    if fault := request.state.service.fault:
+        raise ServiceError(fault.code, str(fault))
     return Status()
 
 
-@router.get("/readyz", responses={503: {"model": Problem, "description": "Shutting down"}})
+@router.get("/readyz", responses={503: {"model": Problem, "description": "Shutting down, or broken"}})
 async def readiness(request: Request) -> Status:
-    """Fails once the server has begun to shut down."""
+    """Fails once the server has begun to shut down, and whenever /healthz does."""
     if request.state.service.draining:
         raise ServiceError("draining", "this server is shutting down")
-    return Status()
+    return await health(request)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -1,12 +1,13 @@
 """A filter that runs its pipeline in this process."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from hopline_client.filters.alignment import missing_bytes
 from hopline_client.filters.delay_line import DelayLine
-from hopline_dsp import Stream, load
+from hopline_dsp import Stream, load, pcm
 from hopline_dsp.arrays import Floats
 from hopline_dsp.engine.pipeline import split_speech_options
 from hopline_dsp.errors import ParameterError
@@ -17,11 +18,11 @@ from hopline_dsp.stages import SPEECH
 class LocalFilter:
     """Its delay is the pipeline's latency. A wrong name or parameter raises at once, not in the middle of a call."""
 
-    def __init__(self, pipeline: str | Path, params: Mapping[str, Any]) -> None:
-        self.pipeline = load(pipeline)
+    def __init__(self, pipeline: str | Path, params: Mapping[str, Any], warn: Callable[[str], None]) -> None:
+        self.pipeline, self._warn = load(pipeline), warn
         self._params = self.pipeline.parse_params(params)
         self._open: tuple[Stream, DelayLine] | None = None
-        self._made = 0
+        self._made, self._partial, self._has_failed = 0, b"", False
         self._asked: dict[str, Any] = {}
         self.chances: Floats | None = None
         """After `estimate_speech`, the chance of speech in the latest hops, on the channel where it is highest."""
@@ -47,19 +48,32 @@ class LocalFilter:
                 raise ParameterError("a filter needs a pipeline that turns audio into audio")
             line = DelayLine(sample_rate, channels)
             line.lengthen(max(stream.plan.latency_ms, stream.plan.startup_ms))
-            self._open, self._made = (stream, line), 0
+            self._open, self._made, self._partial, self._has_failed = (stream, line), 0, b"", False
         return self._open
 
     def process(self, audio: bytes | memoryview, sample_rate: int, channels: int) -> bytes:
+        """Never raises for the audio's or the pipeline's sake: then the audio passes as it came, with one warning."""
         stream, line = self.prepare(sample_rate, channels)
-        dry = line.decode(audio)
-        wet = stream.push(dry)
-        line.put_dry(dry)
+        audio = bytes(audio)
+        padding = bytes(missing_bytes(line.end, audio, channels))
+        line.put_dry(padding + audio)
+        if not self._has_failed:
+            try:
+                self._push(stream, line, padding + audio)
+            except Exception as error:
+                self._has_failed, self.chances = True, None
+                self._warn(f"passing audio through unfiltered: {error}")
+        return line.take(len(padding + audio))[len(padding) :]
+
+    def _push(self, stream: Stream, line: DelayLine, audio: bytes) -> None:
+        audio = self._partial + audio
+        whole = len(audio) - len(audio) % line.frame_bytes
+        self._partial = audio[whole:]
+        wet = pcm.encode(stream.push(line.decode(audio[:whole]).T).T, line.encoding).tobytes()
         line.put_wet(wet, self._made)
-        self._made += wet.shape[1]
+        self._made += len(wet)
         if self._asked and (chances := stream.take_side_output(SPEECH)).size:
             self.chances = chances.max(axis=0)
-        return line.take()
 
     def update(self, changes: Mapping[str, Any]) -> None:
         """Raises `ParameterError`, and then changes nothing."""

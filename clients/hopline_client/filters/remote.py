@@ -13,6 +13,7 @@ import numpy as np
 from hopline_client.backoff import Backoff
 from hopline_client.client import AsyncClient
 from hopline_client.errors import ConnectionFailedError
+from hopline_client.filters.alignment import missing_bytes
 from hopline_client.filters.delay_line import DelayLine
 from hopline_client.stream import AsyncStream
 from hopline_dsp import HoplineError
@@ -60,7 +61,7 @@ class RemoteFilter:
     def sibling(self) -> "RemoteFilter":
         """A filter with the same settings and a connection of its own, for other audio."""
         line = DelayLine(self._line.sample_rate, self._line.channels)
-        line.lengthen(1000 * self._line.delay / line.sample_rate)
+        line.lengthen(1000 * self._line.delay / line.bytes_per_second)
         other = RemoteFilter(self._client, line, self._options, self._params, self._max_wait_s, self._warn)
         other._changes = self._changes.copy()
         return other
@@ -80,13 +81,13 @@ class RemoteFilter:
 
     async def process(self, audio: bytes) -> bytes:
         line = self._line
-        samples = line.decode(audio)
-        seconds = samples.shape[1] / line.sample_rate
-        line.put_dry(samples)
+        padding = bytes(missing_bytes(line.end, audio, line.channels))
+        audio, seconds = padding + audio, len(audio) / line.bytes_per_second
+        lag_s = (line.end - line.delay - self._answered_to) / line.bytes_per_second
+        line.put_dry(audio)
         self._wait_left_s = min(self._wait_left_s + _WAITING_SHARE * seconds, self._max_wait_s)
         if self._unsent is not None:
             self._unsent.put_nowait(audio)
-            lag_s = (line.position - self._answered_to) / line.sample_rate
             if lag_s <= 0:
                 await self._wait_for_server()
             elif lag_s > _GIVE_UP_LAG_S and self._deadline:
@@ -94,13 +95,13 @@ class RemoteFilter:
                 self._deadline = None
         await asyncio.sleep(0)  # a burst of frames must not starve the connection
 
-        self._filtered_s = self._filtered_s + seconds if line.is_ready else 0
+        self._filtered_s = self._filtered_s + seconds if len(line.settled) >= len(audio) else 0
         if self._filtered_s > _RECOVERED_S:
             self._in_trouble = False
             self._backoff.reset()
         elif self._unsent is not None and self._answered_to < line.end - line.delay:
             self._report("the server is late; if it is far away, raise delay_ms")
-        return line.take()
+        return line.take(len(audio))[len(padding) :]
 
     async def _wait_for_server(self) -> None:
         started = time.monotonic()
@@ -120,6 +121,8 @@ class RemoteFilter:
                 error = failure
             except TimeoutError:
                 pass
+            except Exception as failure:  # a wrong argument or a bug, which must not cost the call either
+                error = HoplineError(f"{type(failure).__name__}: {failure}")
             self._unsent = self._deadline = None
             self._report(str(error))
             self._progressed.set()
@@ -137,15 +140,17 @@ class RemoteFilter:
             if {ready.encoding, ready.output_encoding} != {"s16le"} or ready.output_sample_rate != line.sample_rate:
                 raise ParameterError("a filter needs a pipeline that keeps the rate and the encoding")
             line.lengthen(max(ready.latency_ms, ready.startup_ms))
-            self._unsent, self._deadline, self._answered_to = asyncio.Queue(), deadline, line.end
+            self._unsent, self._deadline = asyncio.Queue(), deadline
+            self._answered_to = line.end - (partial := line.end % line.frame_bytes)
+            if partial:
+                self._unsent.put_nowait(bytes(line.dry[-partial:]))
             self._speaking = {}
             self._progressed.set()
             try:
                 async for audio in stream.process(self._input(stream, self._unsent)):
                     self._speaking |= {each.channel: each.type == "speech_started" for each in stream.take_events()}
-                    wet = line.decode(audio)
-                    line.put_wet(wet, self._answered_to)
-                    self._answered_to += wet.shape[1]
+                    line.put_wet(audio, self._answered_to)
+                    self._answered_to += len(audio)
                     self._progressed.set()
             finally:
                 self._unsent = self._deadline = None

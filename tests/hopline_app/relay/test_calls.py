@@ -137,6 +137,7 @@ async def test_an_agent_that_dies_ends_the_call_with_a_clean_close(relay_server,
         assert (provider.close_code, provider.close_reason) == (1011, "upstream_lost")
 
 
+@pytest.mark.slow
 async def test_an_agent_that_hangs_ends_the_call_but_a_quiet_one_does_not(relay_server, agent):
     async with dial(relay_server, "hasty") as provider:
         bot = await agent.get()
@@ -271,6 +272,7 @@ def relays(tmp_path, agent_port):
     return write_relays(tmp_path, bot=table)
 
 
+@pytest.mark.slow
 async def test_past_max_sessions_a_call_passes_uncleaned_and_an_idle_one_is_closed(relays, agent):
     with running_server(relays=relays, max_sessions=1, shed_load=False, idle_timeout_s=5) as server:
         async with dial(server, "bot") as first:
