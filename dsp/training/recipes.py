@@ -32,7 +32,7 @@ class Recipe:
     soft_outburst: Share  # without these, a note that is softer than the caller's speech is taken for music
     bang: Share
     interlude: Share  # music, coughs or the like, in the caller's pauses and as loud as they are
-    unbroken_speech: Share
+    unbroken_speech: Share  # of lone callers; a third as many where there is another voice
     near_in_a_room: Share
     far_in_a_room: Share
     own_device: Share  # of voices: recorded by the speaker, and not in a studio
@@ -119,7 +119,7 @@ ISOLATE = Recipe(
     frames=320,
     keeps_others=False,
     other_voice=0.62,
-    direct_other=0.18,
+    direct_other=0.15,
     interrupter=0.3,
     change_of_caller=0.1,
     change_of_lone_caller=0.4,
@@ -127,7 +127,7 @@ ISOLATE = Recipe(
     soft_outburst=0.35,
     bang=0.2,
     interlude=0.2,
-    unbroken_speech=0.25,
+    unbroken_speech=0.36,
     near_in_a_room=0.45,
     far_in_a_room=0.17,
     own_device=0.25,
@@ -135,8 +135,8 @@ ISOLATE = Recipe(
     narrow_band=0.55,
     limited_band=0.05,
     coded=0.45,
-    suppressor=0.15,
-    gain_control=0.25,
+    suppressor=0.2,
+    gain_control=0.33,
     lost_packets=0.15,
     ideal_dry_share=0.005,
     left_noise_weight=0.45,
@@ -144,6 +144,6 @@ ISOLATE = Recipe(
     envelope_weight=0.8,
     speech_weight=0.2,
     hint_weight=0.1,
-    left_voice_weight=0.8,
+    left_voice_weight=1,
 )
 RECIPES = {recipe.pipeline.name: recipe for recipe in (DENOISE, ISOLATE)}

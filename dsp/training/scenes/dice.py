@@ -24,7 +24,9 @@ class Dice:
     def index(self, low: int, high: int) -> Tensor:
         return torch.randint(low, high, (self.rows, 1))
 
-    def sometimes(self, probability: float, rare: float | Tensor, usual: float | Tensor, count: int = 1) -> Tensor:
+    def sometimes(
+        self, probability: float | Tensor, rare: float | Tensor, usual: float | Tensor, count: int = 1
+    ) -> Tensor:
         return torch.where(self.chance(probability, count), rare, usual)
 
 

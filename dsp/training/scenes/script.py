@@ -15,7 +15,7 @@ from training.scenes.dice import Dice, from_db
 
 FRAME_RATE = 100
 NEAR_DB = 11  # of direct over reverberant sound: a voice with less is across the room
-_STRANGER_AFTER_S = 1.5  # of overlap
+_STRANGER_AFTER_S = 1.3  # of overlap
 _TURNS = 14
 _NO_ROOM_DB = 80
 _NEVER = 1e6
@@ -43,12 +43,13 @@ class Script:
         self.has_other = dice.chance(recipe.other_voice * torch.where(far, 0.45, 1.0))
         self.other_is_direct = dice.chance(recipe.direct_other)
         self.other_is_first = self.has_other & dice.chance(0.22)
-        self.other_takes_over = self.has_other & dice.chance(0.12)
+        self.other_takes_over = self.has_other & dice.chance(0.09)
         interrupted = dice.chance(recipe.interrupter) & (directness > NEAR_DB) & ~self.other_is_first
         self.opens_with_a_prompt = interrupted & dice.chance(0.65)
         has_interlude, has_call_tones = dice.chance(recipe.interlude), dice.chance(0.07)
         on_hold = (has_interlude | has_call_tones) & dice.chance(0.4)
-        self._plan_turns(dice.chance(recipe.unbroken_speech) & ~has_interlude & ~has_call_tones, on_hold)
+        unbroken = dice.chance(torch.where(self.has_other, recipe.unbroken_speech / 3, recipe.unbroken_speech))
+        self._plan_turns(unbroken & ~has_interlude & ~has_call_tones, on_hold)
 
         changes = dice.chance(torch.where(self.has_other, recipe.change_of_caller, recipe.change_of_lone_caller))
         changed = self.changed = self.time >= torch.where(changes, self._moment_of_change(), _NEVER)
@@ -92,7 +93,8 @@ class Script:
     def _plan_turns(self, unbroken: Tensor, on_hold: Tensor) -> None:
         dice = self.dice
         lengths = dice.sometimes(0.12, dice.uniform(0.3, 1, _TURNS), dice.uniform(1, 5.5, _TURNS), _TURNS)
-        pauses = dice.sometimes(0.13, dice.uniform(5, 25, _TURNS), dice.uniform(0.3, 5.5, _TURNS), _TURNS)
+        long_pauses = torch.where(self.has_other, 0.26, 0.13)  # a stranger must stay out through a long answer
+        pauses = dice.sometimes(long_pauses, dice.uniform(5, 25, _TURNS), dice.uniform(0.3, 5.5, _TURNS), _TURNS)
         pauses = pauses * ~(unbroken & dice.chance(0.9, _TURNS))
         opening = dice.sometimes(0.3, 0.0, dice.sometimes(0.15, dice.uniform(1, 8), dice.uniform(0.05, 1.1)))
         opening = dice.sometimes(0.03, dice.uniform(0.5, 1.5) * self.seconds, opening)  # nobody speaks for long
@@ -101,8 +103,8 @@ class Script:
 
         # One turn must be enough to meet a stranger, unless the other voice is the one that stays.
         first = torch.where(self.has_other, lengths[:, :1].maximum(dice.uniform(1.9, 3)), lengths[:, :1])
-        lengths[:, :1] = torch.where(self.other_takes_over & self.other_is_first, dice.uniform(0.4, 1.3), first)
-        pauses[:, :1] = torch.where(self.other_takes_over, dice.uniform(5, 30), pauses[:, :1])
+        lengths[:, :1] = torch.where(self.other_takes_over & self.other_is_first, dice.uniform(0.4, 1.2), first)
+        pauses[:, :1] = torch.where(self.other_takes_over, dice.uniform(4, 16), pauses[:, :1])
         self.ends = opening + (lengths + pauses).cumsum(dim=1) - pauses
         self.starts = self.ends - lengths
 
@@ -131,7 +133,7 @@ class Script:
 
         start = self._in_turn(dice.sometimes(0.75, 0, dice.index(1, 3)), margin=1.8)
         start = dice.sometimes(0.06, dice.uniform(self.ends[:, :1], self.starts[:, 1:2]), start)
-        start = torch.where(self.other_takes_over, self.ends[:, :1] - dice.uniform(0.3, 1.3), start)
+        start = torch.where(self.other_takes_over, self.ends[:, :1] - dice.uniform(0.3, 1.2), start)
         start = torch.where(self.other_is_first, dice.uniform(-1, 0.8), start)
         lengths = dice.uniform(2, torch.where(self.other_takes_over, 5.0, 9.0), _TURNS)
         lengths[:, :1] += (self.starts[:, :1] - start).clamp(min=0)
