@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_FILES := pyproject.toml hatch_build.py $(wildcard dsp/hopline_dsp/kernels/c/*)
+BUILD_FILES := pyproject.toml hatch_build.py $(wildcard dsp/hopline_dsp/kernels/c/*.* dsp/hopline_dsp/kernels/c/*/*)
 PARALLEL ?= --numprocesses auto --dist loadfile
 
 # The reference vectors and recordings, if they lie beside the checkout.

@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
 def _split_on_commas(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+# As a browser writes it, though its address bar adds a slash.
+_Origin = Annotated[str, AfterValidator(lambda origin: origin.rstrip("/").lower())]
 
 
 class Settings(BaseSettings):
@@ -19,9 +23,10 @@ class Settings(BaseSettings):
     workers: PositiveInt = 1
     pipelines: Path | None = None
     relays: Path | None = None
+    secrets: Path | None = None
 
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_on_commas)] = []
-    allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(_split_on_commas)] = []
+    allowed_origins: Annotated[list[_Origin], NoDecode, BeforeValidator(_split_on_commas)] = []
 
     max_sessions: PositiveInt = 512
     shed_load: bool = True

@@ -23,6 +23,7 @@ export interface Ready {
   params: Params;
   sample_rate: number;
   channels: number;
+  reference: boolean;
   encoding: string;
   output_sample_rate: number;
   output_channels: number;
@@ -97,6 +98,8 @@ export interface ProcessOptions {
 export interface StreamOptions {
   sampleRate: number;
   channels?: number;
+  /** For `echo`: what is sent has one more channel after the others, with what was played to the caller. */
+  reference?: boolean;
   pipeline?: Pipeline;
   params?: Params;
   onAudio?: (samples: Float32Array) => void;

@@ -52,9 +52,10 @@ export class Hopline {
   }
 
   /** Open a stream of interleaved float samples. `listeners` are `onAudio`, `onSpeech`, `onWarning` and `onState`. */
-  async stream({ sampleRate, channels = 1, pipeline = "denoise", params, ...listeners }) {
+  async stream({ sampleRate, channels = 1, reference = false, pipeline = "denoise", params, ...listeners }) {
     const events = listeners.onSpeech ? { events: "speech" } : {};
     const query = { ...params, ...events, pipeline, sample_rate: sampleRate, channels, encoding: "f32le" };
+    if (reference) query.reference = true;
     const url = this.#address("v1/stream", query);
     url.protocol = url.protocol.replace("http", "ws");
     const connect = () => this.#explained(Connection.open(url, this.#subprotocols, this.#patience.timeoutSeconds));

@@ -50,9 +50,9 @@ export class Ledger {
     this.#events = new EventLedger(onEvent);
     // Lengths round half to even, so a replay ends on the same sample only if it skips an even number.
     const periods = 1 + (ready.align_output_samples % 2);
-    this.#align = periods * ready.align_samples * ready.channels;
+    this.#align = periods * ready.align_samples * this.#width;
     this.#outputAlign = periods * ready.align_output_samples * ready.output_channels;
-    this.#warmup = ready.warmup_samples * ready.channels;
+    this.#warmup = ready.warmup_samples * this.#width;
     this.rewind(ready);
   }
 
@@ -128,7 +128,7 @@ export class Ledger {
     const fresh = repeated > 0 ? samples.slice(repeated) : samples;
     this.#arrived += samples.length;
     this.#received += fresh.length;
-    this.#events.advance(this.#inputFor(this.#arrived) / this.ready.channels);
+    this.#events.advance(this.#inputFor(this.#arrived) / this.#width);
     const answered = Math.min(this.#inputFor(this.#received), this.#end);
     const neededFrom = Math.floor((answered - this.#warmup) / this.#align) * this.#align;
     if (neededFrom > this.#keptFrom) {
@@ -140,7 +140,7 @@ export class Ledger {
   }
 
   takeEvent(event) {
-    this.#events.take(this.#restated(event), this.#sent / this.ready.channels);
+    this.#events.take(this.#restated(event), this.#sent / this.#width);
   }
 
   /** Take an `updated`, or the `error` that refuses an update. */
@@ -163,7 +163,7 @@ export class Ledger {
       this.#isOpening = false;
       return null;
     }
-    const [samples_in, samples_out] = [this.#end / this.ready.channels, this.#received / this.ready.output_channels];
+    const [samples_in, samples_out] = [this.#end / this.#width, this.#received / this.ready.output_channels];
     this.#settleChangesBefore(Infinity);
     this.#events.advance(Infinity);
     this.#events = new EventLedger(this.#onEvent);
@@ -174,12 +174,17 @@ export class Ledger {
     return { ...counts, samples_in, samples_out };
   }
 
+  /** The floats of input in a sample, with any reference. */
+  get #width() {
+    return this.ready.channels + (this.ready.reference ? 1 : 0);
+  }
+
   get #end() {
     return this.#keptFrom + this.#input.length;
   }
 
   get #floatsPerSecond() {
-    return this.ready.sample_rate * this.ready.channels;
+    return this.ready.sample_rate * this.#width;
   }
 
   get #inFlightSeconds() {
@@ -190,11 +195,11 @@ export class Ledger {
     this.#origin = this.#sent = this.#keptFrom;
     this.#arrived = (this.#origin / this.#align) * this.#outputAlign;
     this.#closingSent = false;
-    this.#events.rewind(Math.floor(this.#inputFor(this.#received) / this.ready.channels));
+    this.#events.rewind(Math.floor(this.#inputFor(this.#received) / this.#width));
   }
 
   #restated(message) {
-    return { ...message, at_sample: message.at_sample + this.#origin / this.ready.channels };
+    return { ...message, at_sample: message.at_sample + this.#origin / this.#width };
   }
 
   #settleChangesBefore(position) {

@@ -15,11 +15,14 @@ def clean(audio: ArrayLike, rate: int, pipeline: str | Path | Pipeline = "denois
     """Run `audio` through a pipeline, and return it in the shape and the type that it came in.
 
     It is [samples], [samples, channels] or [channels, samples]. Floats have full scale at 1.0, and integers at the end
-    of their type's range. `params` are the pipeline's. Raises `HoplineError`.
+    of their type's range. `params` are the pipeline's, and for `echo` the `reference`. Raises `HoplineError`.
     """
     given = np.asarray(audio)
     channels_last = _has_channels_last(given.shape)
     chosen = pipeline if isinstance(pipeline, Pipeline) else load(pipeline)
+    if params.get("reference") is not None and not chosen.has_parameter("reference"):
+        played = np.asarray(params["reference"])
+        params["reference"] = _as_floats(played.T if played.shape[1:] == (1,) else played)
     result = chosen.process(_as_floats(given.T if channels_last else given), rate, **params)
     if result.dtype.kind != "f":
         raise ParameterError("clean gives audio; for a codec's codes, use load(pipeline).process")

@@ -48,7 +48,10 @@ class AsyncClient:
         events: str | None = None,
         **params: Any,
     ) -> AbstractAsyncContextManager[AsyncStream]:
-        """Open a stream for the length of an `async with` block. The first connection is tried only once."""
+        """Open a stream for the length of an `async with` block. The first connection is tried only once.
+
+        With `reference=True`, what is sent has one more channel after the others: what was played to the caller.
+        """
         query = params | {
             "pipeline": pipeline,
             "sample_rate": sample_rate,
@@ -74,7 +77,8 @@ class AsyncClient:
         """Upload the recording `source`, write the result at `target`, whole or not at all, and return any warnings.
 
         `format` defaults to the suffix of `target`. `on_progress` is told the bytes sent and the file's size.
-        Beside the pipeline's parameters, `params` may hold `track`, `bitrate`, `loudness` and `strict`.
+        Beside the pipeline's parameters, `params` may hold `track`, `bitrate`, `loudness` and `strict`, and for
+        `echo` either `reference_channel` or `reference`, the path of a file.
         """
         from hopline_client import rest
 

@@ -15,7 +15,7 @@ from hopline_dsp.pcm import Encoding
 
 _WINDOW_S = 4  # audio in flight, beyond what the pipeline itself holds back
 _FORMAT = {
-    *("sample_rate", "channels", "encoding", "align_samples"),
+    *("sample_rate", "channels", "reference", "encoding", "align_samples"),
     *("output_sample_rate", "output_channels", "output_encoding", "align_output_samples"),
 }
 
@@ -32,7 +32,7 @@ def _frame_bytes(ready: Ready) -> tuple[int, int]:
     width, output_width = (
         2 if name == CODES else Encoding(name).width for name in (ready.encoding, ready.output_encoding)
     )
-    return width * ready.channels, output_width * ready.output_channels
+    return width * (ready.channels + ready.reference), output_width * ready.output_channels
 
 
 @dataclass(eq=False)

@@ -30,6 +30,7 @@ class Ready(BaseModel):
     pipeline: str
     sample_rate: int
     channels: int
+    reference: bool = False
     encoding: str
     output_sample_rate: int
     output_channels: int

@@ -4,7 +4,7 @@ import io
 import os
 import stat
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -85,22 +85,30 @@ async def _post(
     if size is None or size > _SMALL_UPLOAD_BYTES:
         await _ask_first(endpoint, size or 0)
     backoff = Backoff(0 if size is None else retry_s)
-    options = {
+    options: dict[str, Any] = {
         "headers": {"Content-Type": "application/octet-stream"} | ({"Content-Length": str(size)} if size else {}),
         # Nothing comes back until the whole file has been processed.
         "timeout": httpx.Timeout(endpoint.timeout_s, read=None),
     }
-    while True:
-        body = _chunks(file, size, on_progress)
-        try:
-            async with _request(endpoint, "POST", route, query, expect=expect, content=body, **options) as response:
-                async for chunk in response.aiter_bytes():
-                    result.write(chunk)
-            return read_warnings(response.headers)
-        except BusyError as error:
-            if not await backoff.pause(error):
-                raise
-            file.seek(0)
+    with ExitStack() as files:
+        # What does not look like a file is a pipeline's own parameter.
+        if isinstance(reference := query.get("reference"), os.PathLike) or Path(str(reference)).suffix[1:2].isalpha():
+            query = {**query, "reference": None}
+            options |= {
+                "headers": {},
+                "files": {"file": file, "reference": files.enter_context(Path(str(reference)).open("rb"))},
+            }
+        while True:
+            body = {} if "files" in options else {"content": _chunks(file, size, on_progress)}
+            try:
+                async with _request(endpoint, "POST", route, query, expect=expect, **body, **options) as response:
+                    async for chunk in response.aiter_bytes():
+                        result.write(chunk)
+                return read_warnings(response.headers)
+            except BusyError as error:
+                if not await backoff.pause(error):
+                    raise
+                file.seek(0)
 
 
 async def _ask_first(endpoint: Endpoint, size: int) -> None:

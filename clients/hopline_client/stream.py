@@ -146,9 +146,10 @@ class AsyncStream:
     def _as_bytes(self, audio: Audio) -> bytes:
         view, ready = memoryview(audio), self.ready  # type: ignore[arg-type]
         code, name = _ARRAY_TYPES.get(ready.encoding, ("B", "uint8"))
-        if view.format.lstrip("<=@") not in ("B", code) or list(view.shape or ())[1:] not in ([], [ready.channels]):
+        channels = ready.channels + ready.reference
+        if view.format.lstrip("<=@") not in ("B", code) or list(view.shape or ())[1:] not in ([], [channels]):
             raise InvalidAudioError(
-                f"a stream of {ready.encoding} takes bytes, or {name} of the shape [samples, {ready.channels}]"
+                f"a stream of {ready.encoding} takes bytes, or {name} of the shape [samples, {channels}]"
             )
         return view.tobytes()
 

@@ -18,6 +18,7 @@ from hopline_dsp.models.files import read_pipeline_file
 from hopline_dsp.models.home import pulled_folder
 from hopline_dsp.models.published import PUBLISHED
 from hopline_dsp.pipelines.denoise import Denoise, DenoiseClassic, Isolate
+from hopline_dsp.pipelines.echo import Echo
 from hopline_dsp.pipelines.filter import Filter
 from hopline_dsp.pipelines.level import Level
 from hopline_dsp.pipelines.passthrough import Passthrough
@@ -109,7 +110,7 @@ def _unknown(name: str, known: Iterable[str]) -> UnknownPipelineError:
 
 @cache
 def _built_in() -> dict[str, Pipeline]:
-    pipelines = Denoise(), Isolate(), DenoiseClassic(), Level(), Filter(), Passthrough()
+    pipelines = Denoise(), Isolate(), DenoiseClassic(), Level(), Filter(), Passthrough(), Echo()
     return {pipeline.name: _picklable(pipeline, _built_in_named, pipeline.name) for pipeline in pipelines}
 
 

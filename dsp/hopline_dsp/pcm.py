@@ -33,6 +33,10 @@ class Encoding(StrEnum):
         """Bytes per sample."""
         return _WIDTHS[self]
 
+    @property
+    def silent_byte(self) -> bytes:
+        return _SILENT_BYTES[self]
+
     @classmethod
     def _missing_(cls, value: object) -> "Encoding":
         name = str(value).lower().removeprefix("pcm_")
@@ -43,6 +47,7 @@ class Encoding(StrEnum):
 
 _ALIASES = {"linear16": "s16le", "ulaw": "mulaw", "pcmu": "mulaw", "pcma": "alaw"}
 _WIDTHS = {"s16le": 2, "f32le": 4, "mulaw": 1, "alaw": 1}
+_SILENT_BYTES = {"s16le": b"\0", "f32le": b"\0", "mulaw": b"\xff", "alaw": b"\xd5"}
 
 
 def decode(data: bytes | bytearray | memoryview | NDArray[Any], encoding: Encoding) -> Floats:

@@ -59,12 +59,18 @@ def webrtc(audio: Floats, rate: int) -> Floats:
 
 def silero(audio: Floats, rate: int) -> NDArray[np.bool_]:
     """The 10 ms frames in which Silero VAD, from `silero-vad`, finds speech more likely than not."""
+    frame_centres = np.arange(len(audio) * 100 // rate) * 160 + 80
+    return silero_chances(audio, rate)[frame_centres // 512] > 0.5
+
+
+def silero_chances(audio: Floats, rate: int) -> Floats:
+    """One for each 32 ms."""
     import torch
 
-    samples = torch.from_numpy(soxr.resample(audio, rate, 16000))
-    chances = _silero_model().audio_forward(samples, 16000)[0].numpy()
-    frame_centres = np.arange(len(samples) // 160) * 160 + 80
-    return chances[frame_centres // 512] > 0.5
+    chances: Floats = (
+        _silero_model().audio_forward(torch.from_numpy(soxr.resample(audio, rate, 16000)), 16000)[0].numpy()
+    )
+    return chances
 
 
 @cache

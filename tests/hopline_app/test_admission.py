@@ -1,7 +1,9 @@
 """Who is let in, by what their stream costs and by how the server is keeping up."""
 
+import asyncio
 import json
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from threading import Event, Thread
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from hopline_app.core.admission import Budget, Order
-from hopline_app.core.prices import Price, measure_price
+from hopline_app.core.prices import Price, PriceList, measure_price
 from hopline_dsp import Params
 from tests.support.server import as_plugins, running_server, wait_until
 from tests.support.sockets import open_socket
@@ -123,3 +125,22 @@ def test_calls_of_one_plan_share_the_cost_of_a_step_and_others_do_not():
 
     assert admitted([order(step_s=0.002)] * 100) == 100
     assert admitted([order(rate, step_s=0.0019) for rate in range(8000, 8100)]) == 8
+
+
+def test_silent_streams_count_against_other_streams_but_not_against_a_relayed_call():
+    budget, wide = Budget(), order(call_s=0.01)
+    with budget.reserve(wide, lambda: True), budget.reserve(order(call_s=0.001)):
+        assert (budget.fits(wide), budget.fits(replace(wide, is_relayed=True))) == (False, True)
+
+
+async def test_a_format_that_is_in_use_does_not_wait_for_the_trials_of_others():
+    prices, pipeline = PriceList(), Tenth()
+
+    def look_up(rate):
+        return prices.look_up(pipeline, Params(), rate, 1, None, may_refresh=False)
+
+    usual = await look_up(8000)
+    odd = [asyncio.create_task(look_up(rate)) for rate in range(8001, 8041)]
+    await asyncio.sleep(0)
+    assert await look_up(8000) == usual
+    assert all(task.cancel() for task in odd)

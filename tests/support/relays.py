@@ -16,7 +16,7 @@ from tests.support.server import wait_until
 from tests.support.speech import snr
 
 API_KEY = "hoplines-own-key"
-SECRETS = {"TWILIO_AUTH_TOKEN": "12345", "RELAY_SECRET": "open-sesame"}
+SECRETS = {"TWILIO_AUTH_TOKEN": "12345", "RELAY_SECRET": "open-sesame", "UPSTREAM_KEY": "the-services-key"}
 # So that a busy machine never makes a test's call pass uncleaned.
 PATIENT = {"max_wait_ms": 60_000, "connect_timeout_s": 60, "hang_timeout_s": 60}
 
@@ -79,6 +79,13 @@ async def send_all(connection, messages):
         await connection.send(message)
 
 
+async def relayed(server, agent, path, messages):
+    """What the agent hears of a call that says all this at once and hangs up."""
+    async with dial(server, path) as provider:
+        await send_all(provider, messages)
+    return await read_all(await agent.get())
+
+
 async def logged(server, *texts):
     """Wait for the lines of the server's log that hold all these texts."""
 
@@ -113,10 +120,11 @@ def whole_file(data, encoding, rate, pipeline="denoise", **params):
     return decoded(encoded(load(pipeline).process(decoded(data, encoding), rate, **params), encoding), encoding)
 
 
-def assert_cleaned(heard, spoken, encoding, rate, **options):
+def assert_cleaned(heard, spoken, encoding, rate, up_to=None, **options):
     """Rounding may tip a few samples over to the next step of the encoding."""
-    assert len(heard) == len(spoken)
-    assert snr(whole_file(spoken, encoding, rate, **options), decoded(heard, encoding)) > 45
+    assert len(heard) >= len(spoken) if up_to else len(heard) == len(spoken)
+    heard = decoded(heard[:up_to], encoding)
+    assert snr(whole_file(spoken, encoding, rate, **options)[: len(heard)], heard) > 45
 
 
 def payloads(messages, track="inbound"):

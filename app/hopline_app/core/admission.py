@@ -1,9 +1,10 @@
 """Whether one more call fits on a core. It goes by prices, so a burst is judged before any of it speaks."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from hopline_app.core.prices import MESSAGE_S, Price
 from hopline_dsp import Params, Pipeline
@@ -11,6 +12,7 @@ from hopline_dsp.engine.plan import Plan
 
 _MOST_LOAD = 0.8  # of a core; nearer to 1, each hiccup takes too long to work off
 _STEPS_PER_MESSAGE = 2  # the fewest that answer every call of a plan within a message's length
+_RELAY_MESSAGES = 3  # a relay unwraps each message, and has a second socket
 
 
 @dataclass(frozen=True)
@@ -21,43 +23,41 @@ class Order:
     params: Params
     plan: Plan
     price: Price
-    messages: float = 1
-    """What its transport does for each message, as a multiple of reading and answering one."""
+    is_relayed: bool = False
 
-    @property
+    @cached_property
     def load(self) -> float:
-        return (self.price.call_s + self.messages * self.price.message_s) / MESSAGE_S
+        return (self.price.call_s + (_RELAY_MESSAGES if self.is_relayed else 1) * self.price.message_s) / MESSAGE_S
 
 
 class Budget:
     """The share of a core that is promised to the open calls, speaking or not."""
 
     def __init__(self) -> None:
-        self._calls: Counter[Plan] = Counter()
-        self._step_loads: dict[Plan, float] = {}
-        self._call_load = 0.0
+        self._orders: dict[object, tuple[Order, Callable[[], bool]]] = {}
 
     @property
     def load(self) -> float:
-        steps = sum(load * min(self._calls[plan], _STEPS_PER_MESSAGE) for plan, load in self._step_loads.items())
-        return self._call_load + steps
+        return _load_of([order for order, _ in self._orders.values()])
 
     def fits(self, order: Order) -> bool:
-        """A lone call always does: however slow it is, it delays nobody."""
-        is_alone = not self._calls
-        with self.reserve(order):
-            return is_alone or self.load <= _MOST_LOAD
+        """A lone call always does: however slow it is, it delays nobody.
+
+        A relayed call has no other server to go to, and can give way later. So silent streams do not count against it.
+        """
+        others = [each for each, is_silent in self._orders.values() if not (order.is_relayed and is_silent())]
+        return not others or _load_of([*others, order]) <= _MOST_LOAD
 
     @contextmanager
-    def reserve(self, order: Order) -> Iterator[None]:
-        plan = order.plan
-        self._calls[plan] += 1
-        self._step_loads.setdefault(plan, order.price.step_s / MESSAGE_S)
-        self._call_load += order.load
+    def reserve(self, order: Order, is_silent: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        self._orders[key := object()] = order, is_silent
         try:
             yield
         finally:
-            self._call_load -= order.load
-            self._calls[plan] -= 1
-            if not self._calls[plan]:
-                del self._calls[plan], self._step_loads[plan]
+            del self._orders[key]
+
+
+def _load_of(orders: list[Order]) -> float:
+    calls, steps = Counter(order.plan for order in orders), {order.plan: order.price.step_s for order in orders}
+    step_s = sum(steps[plan] * min(count, _STEPS_PER_MESSAGE) for plan, count in calls.items())
+    return sum(order.load for order in orders) + step_s / MESSAGE_S

@@ -42,7 +42,12 @@ class Call:
     ) -> None:
         """With `speech` it gives speech events, and with `warns` a warning if the audio seems mislabelled."""
         self.pipeline, self.params, self.plan, self.source, self.target = pipeline, params, plan, source, target
-        self.kind = (id(plan), source.name, target.name)  # calls of one kind and layout can share a batch
+        self.kind = (
+            id(plan),
+            source.name,
+            source.channels,
+            target.name,
+        )  # calls of one kind and layout can share a batch
         self.bytes_per_second = plan.input_rate * source.frame_bytes
         self._hop_bytes = plan.design.hop * source.frame_bytes
         self._inbox_limit = max(_INBOX_SECONDS * self.bytes_per_second, 2 * self._hop_bytes)

@@ -1,10 +1,13 @@
 """What a live call of some plan costs on this machine, by trial."""
 
+import asyncio
 import math
-import threading
 import time
+import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -42,24 +45,61 @@ class Price:
 UNPRICED = Price(0, 0, 0)
 
 
+@dataclass
+class _Entry:
+    price: Price
+    measured_at: float
+    plan: "weakref.ref[Plan]"
+
+
 class PriceList:
-    """Remembers the latest formats. Any thread may ask, and a burst waits for one trial."""
+    """Remembers the latest formats. One that is in use is answered at once, whatever trials are under way."""
 
     def __init__(self) -> None:
-        self._prices: dict[object, tuple[Price, float]] = {}
-        self._lock = threading.Lock()
+        self._entries: dict[object, _Entry] = {}
+        self._thread = ThreadPoolExecutor(1, "hopline-prices")  # more would only take turns away from live calls
 
-    def look_up(self, pipeline: Pipeline, params: Params, plan: Plan, *, may_refresh: bool) -> Price:
+    async def look_up(
+        self,
+        pipeline: Pipeline,
+        params: Params,
+        rate: int,
+        channels: int,
+        output_rate: int | None,
+        *,
+        may_refresh: bool,
+    ) -> tuple[Plan, Price]:
         """A machine's speed drifts, so an old price is measured again if `may_refresh` says that there is time."""
-        key = (pipeline.name, params.fixed(), plan.sample_rate, plan.output_sample_rate, plan.channels)
-        with self._lock:
-            known = self._prices.pop(key, None)
-            if known is None or (may_refresh and time.monotonic() > known[1] + _FRESH_S):
-                known = measure_price(pipeline, params, plan), time.monotonic()
-            self._prices[key] = known
-            if len(self._prices) > _KEPT_PRICES:
-                del self._prices[next(iter(self._prices))]
-            return known[0]
+        key = (pipeline.name, params.fixed(), rate, output_rate or rate, channels)
+        planned = partial(plan_of, pipeline, params, rate, channels, output_rate)
+
+        def measure(again: bool = False) -> tuple[Plan, _Entry]:
+            plan, known = planned(), self._entries.get(key)
+            if known is None or again:
+                known = _Entry(measure_price(pipeline, params, plan), time.monotonic(), weakref.ref(plan))
+                self._entries[key] = known  # here, so that a burst of one format has one trial
+            return plan, known
+
+        if key in self._entries:
+            entry = self._entries[key]
+            plan = planned() if entry.plan() else await asyncio.to_thread(planned)
+        else:
+            plan, entry = await asyncio.wrap_future(self._thread.submit(measure))
+        entry.plan = weakref.ref(plan)
+        self._entries[key] = self._entries.pop(key, entry)
+        for oldest in list(self._entries)[:-_KEPT_PRICES]:
+            del self._entries[oldest]
+        if may_refresh and time.monotonic() > entry.measured_at + _FRESH_S:
+            entry.measured_at = time.monotonic()
+            self._thread.submit(measure, again=True)
+        return plan, entry.price
+
+
+def plan_of(pipeline: Pipeline, params: Params, rate: int, channels: int, output_rate: int | None) -> Plan:
+    """For a new format this takes a while."""
+    plan = pipeline.plan(params, rate, channels, output_rate)
+    _ = plan.latency_ms
+    return plan
 
 
 def measure_price(pipeline: Pipeline, params: Params, plan: Plan) -> Price:
@@ -76,7 +116,8 @@ def measure_price(pipeline: Pipeline, params: Params, plan: Plan) -> Price:
 
 
 def _time_a_step(pipeline: Pipeline, params: Params, plan: Plan, count: int) -> float:
-    source, target = WireFormat(Encoding.s16le, plan.input_channels), WireFormat(Encoding.s16le, plan.output_channels)
+    source = WireFormat(Encoding.s16le, plan.input_channels + plan.design.takes_reference)
+    target = WireFormat(Encoding.s16le, plan.output_channels)
     calls = [Call(pipeline, params, plan, source, target) for _ in range(count)]
     samples = math.ceil(MESSAGE_S * plan.input_rate / plan.design.hop) * plan.design.hop
     noise = np.random.default_rng(0).integers(-3000, 3000, samples * source.channels, "<i2").tobytes()

@@ -41,21 +41,31 @@ class PipelineQuery(Query):
     output_sample_rate: int | None = None
 
 
+class _Reference(Query):
+    reference: bool
+
+
 class StreamQuery(PipelineQuery):
     sample_rate: int
     channels: int = 1
     encoding: str = Encoding.s16le
     output_encoding: str | None = None
+    _has_reference: bool = False
 
     def choose(self, pipelines: Mapping[str, Pipeline]) -> tuple[Pipeline, Params, SpeechOptions | None]:
         pipeline = find(pipelines, self.pipeline)
         speech, rest = split_speech_options(pipeline, self.model_extra or {}, pipelines)
+        if not pipeline.has_parameter("reference"):
+            self._has_reference = _Reference.parse({"reference": rest.pop("reference", False)}).reference
         return pipeline, pipeline.parse_params(rest), speech
 
     def formats(self, plan: Plan) -> tuple[WireFormat, WireFormat]:
         """The input's and the output's. A side that carries codes needs no encoding, and ignores one."""
+        if self._has_reference:
+            plan.check_takes_reference()
+        channels = plan.input_channels + self._has_reference
         output = self.output_encoding or (Encoding.s16le if self.encoding == CODES else self.encoding)
         return (
-            WireFormat(None if plan.design.takes.is_codes else Encoding(self.encoding), plan.input_channels),
+            WireFormat(None if plan.design.takes.is_codes else Encoding(self.encoding), channels),
             WireFormat(None if plan.design.gives.is_codes else Encoding(output), plan.output_channels),
         )

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Any, get_args
 
 from hopline_app.core import metrics
@@ -12,17 +12,16 @@ from hopline_app.core.admission import Budget, Order
 from hopline_app.core.call import Call
 from hopline_app.core.errors import ServiceError
 from hopline_app.core.logs import log
-from hopline_app.core.prices import UNPRICED, PriceList
+from hopline_app.core.prices import UNPRICED, PriceList, plan_of
 from hopline_app.core.scheduler import Job, Scheduler
 from hopline_app.core.sessions import Kind, Session
 from hopline_app.core.wire import WireFormat
 from hopline_app.settings import Settings
-from hopline_dsp import Params, Pipeline
+from hopline_dsp import HoplineError, Params, Pipeline
 from hopline_dsp.engine.events import SpeechOptions
 
 __all__ = ["Service", "Session"]
 
-_RELAY_MESSAGES = 3  # a relay unwraps each message, and has a second socket
 _QUIET_LOAD = 0.4
 
 
@@ -32,7 +31,8 @@ class Service:
         self.draining = False
         self.fault: ServiceError | None = None
         self._sessions: set[Session] = set()
-        self._budget, self._prices = Budget(), PriceList()
+        self._budget = Budget()
+        self._prices = {"stream": PriceList(), "relay": PriceList()}  # so that no call waits for a client's odd formats
         gather_s = settings.gather_ms / 1000
         self._light = Scheduler(gather_s, heavy=False)
         self._heavy = {name: Scheduler(gather_s, heavy=True) for name, each in pipelines.items() if each.heavy}
@@ -113,19 +113,18 @@ class Service:
         output_rate: int | None = None,
     ) -> Order:
         """Plan a call and, if it is live, price it. A new format takes a while, so that happens off the loop."""
-        is_quiet = self._budget.load < _QUIET_LOAD
-
-        def prepare() -> Order:
-            plan = pipeline.plan(params, rate, channels, output_rate)
-            _ = plan.latency_ms
-            if session.kind == "upload":
-                return Order(pipeline, params, plan, UNPRICED)
-            price = self._prices.look_up(pipeline, params, plan, may_refresh=is_quiet)
-            return Order(pipeline, params, plan, price, _RELAY_MESSAGES if session.kind == "relay" else 1)
-
-        order = await asyncio.to_thread(prepare)
+        if session.kind == "upload":
+            plan, price = await asyncio.to_thread(plan_of, pipeline, params, rate, channels, output_rate), UNPRICED
+        else:
+            prices, is_quiet = self._prices[session.kind], self._budget.load < _QUIET_LOAD
+            plan, price = await prices.look_up(pipeline, params, rate, channels, output_rate, may_refresh=is_quiet)
         session.details |= {"pipeline": pipeline.name, "sample_rate": rate, "channels": channels}
-        return order
+        return Order(pipeline, params, plan, price, session.kind == "relay")
+
+    async def prepare_relay(self, pipeline: Pipeline, params: Params, rate: int, channels: int) -> None:
+        """So that its first call does not wait for a price. If this fails, that call will, and will say why."""
+        with suppress(HoplineError):
+            await self._prices["relay"].look_up(pipeline, params, rate, channels, None, may_refresh=False)
 
     @contextmanager
     def open(
@@ -140,7 +139,12 @@ class Service:
             order.pipeline, order.params, order.plan, source, target, speech=speech, warns=session.kind == "stream"
         )
         step_cost_s = math.inf if order.pipeline.heavy else order.price.step_s
-        reservation = nullcontext() if session.kind == "upload" else self._budget.reserve(order)
+        opened = time.monotonic()
+
+        def is_silent() -> bool:
+            return not order.is_relayed and call.processed_s < (time.monotonic() - opened) / 2
+
+        reservation = nullcontext() if session.kind == "upload" else self._budget.reserve(order, is_silent)
         try:
             with reservation, self._scheduler(order.pipeline).open(call, step_cost_s) as job:
                 yield job

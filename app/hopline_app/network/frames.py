@@ -4,6 +4,9 @@ import os
 
 from websockets.frames import Opcode, apply_mask  # type: ignore[attr-defined]
 
+MESSAGES_PER_TURN = 16
+"""The most that any connection is read for, before the others get a turn."""
+
 _FINAL = MASKED = 0x80
 TEXT, BINARY = _FINAL | Opcode.TEXT, _FINAL | Opcode.BINARY
 """The first byte of a frame that is a whole message."""
@@ -23,7 +26,7 @@ def masked_frame(message: str | bytes) -> bytes:
     return header + mask + apply_mask(data, mask)
 
 
-def find_payload(data: bytes, at: int) -> tuple[int, int]:
+def find_payload(data: bytes | bytearray, at: int = 0) -> tuple[int, int]:
     """Where the payload of the frame `at` starts and ends. Either lies beyond `data` if that much has not come."""
     if len(data) < at + 2:
         return at + 2, at + 2

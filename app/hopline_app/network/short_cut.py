@@ -20,6 +20,9 @@ class ShortCut:
         """Send a message if that takes no waiting."""
         return False
 
+    def allow(self, message_bytes: int) -> None:
+        """Take messages of this size from the client, whatever the server's limit."""
+
     def linger(self, seconds: float) -> None:
         """Give the client this long, after the close, to read what it has been sent."""
 

@@ -1,34 +1,35 @@
 """Who may use a relay. Providers cannot send Hopline's key, so a relay has checks of its own, and all must pass."""
 
-import base64
 import os
+import re
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from hmac import compare_digest, digest
+from hmac import compare_digest
 from ipaddress import IPv6Address, ip_address, ip_network
+from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from starlette.datastructures import Headers
-
 from hopline_app.core.errors import ServiceError
+from hopline_app.relay.dialects import SIGNATURES
+from hopline_app.relay.dialects.shared.base import Signature
 from hopline_app.relay.table import RelayTable
-
-SIGNATURE_HEADER = "x-twilio-signature"
+from hopline_dsp.errors import ParameterError
 
 
 class Checks:
-    def __init__(self, table: RelayTable) -> None:
+    def __init__(self, table: RelayTable, secrets: Path | None) -> None:
+        """Raises `ParameterError`, which starts with the key at fault."""
         self._table = table
         self._networks = [ip_network(network) for network in table.allow or ()]
-        self._secret, self._token = (
-            os.fsencode(os.environ[name].strip()) if name else None
-            for name in (table.secret_env, table.twilio_token_env)
-        )
+        self._secret, self._upstream_key = (_secret(table, key, secrets) for key in ("secret_env", "upstream_key_env"))
+        self._signature = SIGNATURES[key](_secret(table, key, secrets)) if (key := table.token_key) else None
+        if not re.fullmatch(rb"[ -~]*", self._upstream_key):
+            raise ParameterError("upstream_key_env: the key must be one line of ASCII")
 
     @property
     def needs_a_secret(self) -> bool:
-        return bool(self._secret or self._token)
+        return bool(self._secret or self._signature)
 
     def address_refusal(self, host: str | None) -> ServiceError | None:
         if not self._networks:
@@ -41,12 +42,12 @@ class Checks:
                 return None
         return ServiceError("address_not_allowed", f"the relay does not allow the address {reprlib.repr(host)}")
 
-    def admit(self, host: str | None, headers: Headers, below: str, query: str) -> str:
+    def admit(self, host: str | None, headers: Mapping[str, str], below: str, query: str) -> str:
         """`below` is the raw path after the relay's name. Returns it without its secret, or raises `ServiceError`."""
         if refusal := self.address_refusal(host):
             raise refusal
-        if self._token and not self._is_signed(headers.get(SIGNATURE_HEADER, ""), below, query):
-            raise ServiceError("unauthorized", "X-Twilio-Signature is missing, or was not made for the public_url")
+        if (signature := self._signature) and not self._is_signed(signature, headers, below, query):
+            raise ServiceError("unauthorized", f"{signature.header} is missing, or was not made for the public_url")
         if self._secret and (header := self._table.secret_header):
             value = headers.get(header, "").encode("latin-1")
             if not (compare_digest(value, self._secret) | compare_digest(value.partition(b" ")[2], self._secret)):
@@ -58,17 +59,46 @@ class Checks:
             return slash + rest
         return below
 
-    def sign(self, url: str) -> str | None:
-        """Twilio's signature of a WebSocket's URL, if the relay has the token."""
-        return base64.b64encode(digest(self._token, url.encode(), "sha1")).decode() if self._token else None
+    def credentials(self, url: str, headers: Mapping[str, str]) -> dict[str, str | None]:
+        """The headers that take the place of the caller's, for an upstream that knows itself as `url`."""
+        found: dict[str, str | None] = {}
+        if signature := self._signature:
+            found[signature.header.lower()] = ",".join(
+                signature.sign(each, headers) for each in signature.spellings(url)
+            )
+        if self._upstream_key:
+            name, scheme = self._table.speaks.key_header
+            # Such an upstream is someone else's service, which has no use for the relay's own secret.
+            found |= {(self._table.secret_header or name).lower(): None} | {name: scheme + self._upstream_key.decode()}
+        return found
 
-    def _is_signed(self, signature: str, below: str, query: str) -> bool:
-        urls = _spellings(str(self._table.public_url), below, query)
-        return any(compare_digest(signature.encode(), str(self.sign(url)).encode()) for url in urls)
+    def _is_signed(self, signature: Signature, headers: Mapping[str, str], below: str, query: str) -> bool:
+        given = [each.strip().encode() for each in headers.get(signature.header, "").split(",")]
+        urls = (
+            each for url in _spellings(str(self._table.public_url), below, query) for each in signature.spellings(url)
+        )
+        return any(compare_digest(each, signature.sign(url, headers).encode()) for url in urls for each in given)
+
+
+def _secret(table: RelayTable, key: str, folder: Path | None) -> bytes:
+    """From the variable that the key names, or a file of that name: a running server's variables cannot change."""
+    if (name := getattr(table, key)) is None:
+        return b""
+    secret = os.fsencode(os.environ.get(name, "")).strip()
+    if folder and not secret and re.fullmatch(r"\w+", name):
+        with suppress(OSError, UnicodeError):
+            secret = (folder / name).read_text("utf-8-sig").strip().encode()
+    if secret:
+        return secret
+    # What does not look like a variable's name may be the secret itself.
+    if not re.fullmatch(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[A-Z]+", name):
+        raise ParameterError(f"{key}: expected the name of an environment variable that is set, not the secret itself")
+    also = f", and {folder / name} cannot be read as UTF-8 text" if folder else ""
+    raise ParameterError(f"{key}: the environment variable {name} is not set{also}")
 
 
 def _spellings(public_url: str, below: str, query: str) -> Iterator[str]:
-    """Twilio may sign a URL with or without its port, and with or without a last slash."""
+    """A provider may sign a URL with or without its port, and with or without a last slash."""
     parts = urlsplit(public_url)
     path = (parts.path.rstrip("/") + below).rstrip("/")
     host = parts.netloc.removesuffix(":443")

@@ -9,7 +9,9 @@ from fastapi import APIRouter, WebSocket
 
 from hopline_app.core.logs import log
 from hopline_app.core.service import Service
-from hopline_app.relay import tcp_entry, websocket_entry
+from hopline_app.relay.dialects import SIGNATURES
+from hopline_app.relay.entries import tcp as tcp_entry
+from hopline_app.relay.entries import websocket as websocket_entry
 from hopline_app.relay.relay import Relay
 from hopline_app.relay.switchboard import Switchboard
 from hopline_app.relay.table import RelayFileError, RelayTable, read_relay_file
@@ -41,6 +43,8 @@ class Relays:
                 stack.enter_context(service.in_background("the relays' clock", switchboard.keep_time()))
             elif self._settings.relays:
                 log.info("the relay file names no relays")
+            for relay in (*self._on_websockets.values(), *self._on_tcp):
+                await service.prepare_relay(relay.pipeline, relay.params, relay.usual_rate, relay.table.channels)
             for name in self._on_websockets:
                 log.info("relay %s takes calls at /v1/relay/%s", name, name)
             for relay, bound in self._on_tcp.items():
@@ -52,9 +56,11 @@ class Relays:
 
     def _add(self, name: str, table: RelayTable, pipelines: Mapping[str, Pipeline]) -> None:
         if self._settings.api_keys and not (table.has_check or table.open):
-            checks = "allow" if table.listen else "twilio_token_env, secret_env or allow"
+            checks = "allow" if table.listen else f"{', '.join(SIGNATURES)}, secret_env or allow"
             raise ParameterError(f"API keys do not guard a relay, so give it a check ({checks}), or open = true")
-        relay = Relay(name, table, pipelines)
+        relay = Relay(name, table, pipelines, self._settings.secrets)
+        if relay.raises_echoes:
+            log.warning("relay %s has level without echo, and so can make an agent's echo louder; put echo first", name)
         if table.listen is None:
             self._on_websockets[name] = relay
             return

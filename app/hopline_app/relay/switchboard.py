@@ -1,13 +1,14 @@
 """A worker's relayed calls, however they came in: their admission, their sessions and their one clock."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from hopline_app.core.errors import ServiceError
 from hopline_app.core.service import Service, Session
 from hopline_app.relay.bridge import Bridge
-from hopline_app.relay.legs.base import Leg
+from hopline_app.relay.legs.base import Leg, SocketLeg
 from hopline_app.relay.relay import Relay
 
 _TICK_S = 0.05
@@ -20,14 +21,15 @@ class Switchboard:
         self.service = service
         self.draining = asyncio.Event()
         self._bridges: dict[Bridge, None] = {}  # oldest first
+        self._calls: Counter[str] = Counter()  # by name, which outlasts a reload
         self._due_to_shed = 0.0
 
     def refusal(self, relay: Relay) -> ServiceError | None:
         """A full server is no reason: the call then goes through uncleaned."""
         if self.service.draining:
             return self.service.refusal("relay")
-        if relay.calls >= relay.table.max_calls:
-            return ServiceError("server_full", f"the relay is at its limit of {relay.calls} calls (max_calls)")
+        if (calls := self._calls[relay.name]) >= relay.table.max_calls:
+            return ServiceError("server_full", f"the relay is at its limit of {calls} calls (max_calls)")
         return None
 
     @contextmanager
@@ -35,21 +37,27 @@ class Switchboard:
         with self.service.session("relay") as session:
             session.holds_slot = False  # until the upstream has answered
             session.details |= {"relay": relay.name}
-            relay.calls += 1
+            self._calls[relay.name] += 1
             try:
                 yield session
             except ServiceError as error:
                 session.details |= {"error": str(error)}
                 raise
             finally:
-                relay.calls -= 1
+                self._calls[relay.name] -= 1
 
-    async def connect(self, relay: Relay, session: Session, near: Leg, far: Leg, query: Mapping[str, str]) -> None:
-        """Carry a call to its end."""
+    async def connect(
+        self,
+        relay: Relay,
+        session: Session,
+        near: Leg,
+        far: SocketLeg,
+        query: Mapping[str, str],
+        answer: Mapping[str, str],
+    ) -> None:
+        """Carry a call to its end. `query` is what the upstream was asked with, and `answer` has its headers."""
         bridge = Bridge(relay, self.service, session, near, far, query)
-        if (refusal := self.service.refusal("relay")) and refusal.code != "draining":
-            bridge.cleaning.give_up(refusal.code, str(refusal))
-        session.holds_slot = bridge.cleaning.active
+        bridge.treatment.dialect.answered(answer)
         self._bridges[bridge] = None
         try:
             await bridge.run()
@@ -67,7 +75,9 @@ class Switchboard:
                 self._shed_the_newest()
 
     def _shed_the_newest(self) -> None:
-        cleaned = [bridge.cleaning for bridge in self._bridges if bridge.cleaning.active]
+        """Calls in shadow go first, since nobody hears their cleaning."""
+        cleaned = [bridge.treatment for bridge in self._bridges if bridge.treatment.cleaning.active]
+        cleaned.sort(key=lambda treatment: treatment.mode == "shadow")
         count, self._due_to_shed = divmod(self._due_to_shed + len(cleaned) * _SHED_SHARE * _TICK_S, 1)
         for _ in range(int(count)):
-            cleaned.pop().give_up("server_full", "live audio is running late (shed_load)")
+            cleaned.pop().cleaning.give_up("server_full", "live audio is running late (shed_load)")

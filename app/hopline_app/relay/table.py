@@ -1,29 +1,27 @@
 """The relay file: a TOML table for each relay. docs/relay.md lists the keys."""
 
-import os
+import hashlib
 import re
 import reprlib
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, cast, get_args
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError, create_model, model_validator
 
-from hopline_app.relay.dialects import DIALECTS
-from hopline_app.relay.dialects.base import AudioKeys
+from hopline_app.relay.dialects import DIALECTS, SIGNATURES
+from hopline_app.relay.dialects.shared.base import AudioKeys, Dialect
 from hopline_dsp import HoplineError
 from hopline_dsp.errors import ParameterError
-from hopline_dsp.tables import explain, read_toml
+from hopline_dsp.tables import Table, explain, read_toml
 
-_WEBSOCKET_KEYS = {"secret_env", "secret_header", "twilio_token_env", "public_url", "agent_url"}
-_NEEDS = {
-    "secret_header": "secret_env",
-    "twilio_token_env": "public_url",
-    "public_url": "twilio_token_env",
-    "agent_url": "twilio_token_env",
-}
+Mode = Literal["on", "shadow", "off"]
+
+_WEBSOCKET_KEYS = {"secret_env", "secret_header", "upstream_key_env", "public_url", "agent_url", *SIGNATURES}
+_TOKENS: dict[str, Any] = dict.fromkeys(SIGNATURES, (str | None, None))
+_TokenKeys: Any = create_model("_TokenKeys", __base__=Table, **_TOKENS)
 
 
 class RelayFileError(HoplineError):
@@ -37,15 +35,6 @@ class RelayFileError(HoplineError):
 def _known_dialect(name: str) -> str:
     if name not in DIALECTS:
         raise ValueError(f"expected one of {', '.join(DIALECTS)}, got {reprlib.repr(name)}")
-    return name
-
-
-def _set_variable(name: str) -> str:
-    if not os.environ.get(name, "").strip():
-        # What does not look like a variable's name may be the secret itself.
-        if re.fullmatch(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[A-Z]+", name):
-            raise ValueError(f"the environment variable {name} is not set")
-        raise ValueError("expected the name of an environment variable that is set, not the secret itself")
     return name
 
 
@@ -70,21 +59,21 @@ def _check_url(key: str, url: str, schemes: tuple[str, ...], example: str) -> No
         raise ValueError(f"{key}: it must not hold a user or a password; the caller's Authorization header goes on")
 
 
-Variable = Annotated[str, AfterValidator(_set_variable)]
-
-
-class RelayTable(AudioKeys):
+class RelayTable(AudioKeys, _TokenKeys):  # type: ignore[misc]
     dialect: Annotated[str, AfterValidator(_known_dialect)]
     upstream: str
+    upstream_key_env: str | None = None
     listen: str | None = None
-    pipeline: str = "isolate,level"
+    pipeline: str = "echo,isolate,level"
     params: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+
+    mode: Mode = "on"
+    rollout_percent: float = Field(default=100, ge=0, le=100)
 
     open: bool = False
     allow: Annotated[list[Annotated[str, AfterValidator(_network)]], Field(min_length=1)] | None = None
-    secret_env: Variable | None = None
+    secret_env: str | None = None
     secret_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] | None = None
-    twilio_token_env: Variable | None = None
     public_url: str | None = None
     agent_url: str | None = None
 
@@ -94,25 +83,47 @@ class RelayTable(AudioKeys):
     hang_timeout_s: PositiveFloat = 10
 
     @property
+    def speaks(self) -> type[Dialect]:
+        return DIALECTS[self.dialect]
+
+    @property
+    def token_key(self) -> str | None:
+        """The key that names the token with which the provider signs."""
+        return next((key for key in SIGNATURES if key in self.model_fields_set), None)
+
+    @property
     def has_check(self) -> bool:
-        return bool(self.allow or self.secret_env or self.twilio_token_env)
+        return bool(self.allow or self.secret_env or self.token_key)
 
     @property
     def flat_params(self) -> dict[str, Any]:
         """TOML reads `level.target_dbfs = -20` as a table within `params`."""
         return dict(_flatten(self.params))
 
+    def mode_for(self, call_id: str, wanted: object) -> Mode:
+        """A hash gives a call the same lot on every replica, and keeps it in when the percentage grows."""
+        if (word := str(wanted).strip().lower()) in get_args(Mode):
+            return cast(Mode, word)
+        lot = int.from_bytes(hashlib.sha256(call_id.encode(errors="replace")).digest()[:4]) / 2**32
+        return self.mode if 100 * lot < self.rollout_percent else "shadow"
+
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        given, is_tcp = self.model_fields_set, self.dialect == "audiosocket"
-        foreign = AudioKeys.model_fields.keys() - DIALECTS[self.dialect].keys
+        given, is_tcp = self.model_fields_set, self.speaks.framing is not None
+        foreign = AudioKeys.model_fields.keys() - self.speaks.keys
         for key in sorted(given & (foreign | (_WEBSOCKET_KEYS if is_tcp else {"listen"}))):
             raise ValueError(f"{key}: the {self.dialect} dialect does not take it")
-        if (needed := {"pcm": "sample_rate", "audiosocket": "listen"}.get(self.dialect)) and needed not in given:
-            raise ValueError(f"{needed} is required for the {self.dialect} dialect")
-        for key, other in _NEEDS.items():
+        for key in sorted((self.speaks.required_keys | ({"listen"} if is_tcp else set())) - given):
+            raise ValueError(f"{key} is required for the {self.dialect} dialect")
+        if len(tokens := sorted(given & SIGNATURES.keys())) > 1:
+            raise ValueError(f"{' and '.join(tokens)}: give each provider a relay of its own")
+        token = self.token_key or (self.speaks.signature.key if self.speaks.signature else " or ".join(SIGNATURES))
+        needs = {"secret_header": "secret_env", token: "public_url", "public_url": token, "agent_url": token}
+        for key, other in needs.items():
             if key in given and other not in given:
                 raise ValueError(f"{other} is required with {key}")
+        if self.upstream_key_env and not self.has_check:
+            raise ValueError("upstream_key_env: anyone could spend that key, so give the relay a check (secret_env)")
         if self.open and self.has_check:
             raise ValueError("open: a relay that has a check is not open; remove one or the other")
         if self.byte_order == "big" and self.encoding != "s16le":

@@ -9,6 +9,7 @@ from hopline_client import messages
 from hopline_dsp import HoplineError
 from hopline_dsp.arrays import Floats
 from hopline_dsp.engine.events import SpeechEvent
+from hopline_dsp.engine.stream import add_reference
 
 OnLoop = Callable[[Callable[[], Coroutine[Any, Any, None]]], None]
 """Runs a coroutine function on the event loop, and waits for it."""
@@ -25,7 +26,9 @@ class BlockingStream:
         self._error: HoplineError | None = None
         job.deliver = self._keep
 
-    def push(self, audio: Floats) -> Floats:
+    def push(self, audio: Floats, /, reference: Floats | None = None) -> Floats:
+        if self.plan.design.takes_reference:
+            audio = add_reference(audio, reference, self.plan)
         data = self._job.call.source.encode(audio[None])[0]
         return self._exchange(lambda: self._job.feed(data))
 

@@ -38,6 +38,8 @@ class Transfer:
         self._loop, self._thread = asyncio.get_running_loop(), background_threads(1)
         self._streams: list[BlockingStream] = []
         self._is_abandoned = False
+        self.reference: IO[bytes] | None = None
+        """After `receive`, the multipart field of that name."""
         cleanup.callback(self._thread.shutdown, wait=False)
 
     def temporary_file(self) -> IO[bytes]:
@@ -71,9 +73,8 @@ class Transfer:
 
         async def open_stream() -> BlockingStream:
             order = await self.service.order(self.session, pipeline, params, sample_rate, channels, output_sample_rate)
-            source, target = (
-                WireFormat(Encoding.f32le, n) for n in (order.plan.input_channels, order.plan.output_channels)
-            )
+            source = WireFormat(Encoding.f32le, order.plan.input_channels + order.plan.design.takes_reference)
+            target = WireFormat(Encoding.f32le, order.plan.output_channels)
             job = self.cleanup.enter_context(self.service.open(self.session, order, source, target, speech))
             self._streams.append(stream := BlockingStream(job, self._on_loop))
             return stream
@@ -114,11 +115,15 @@ class Transfer:
             form = await self.cleanup.enter_async_context(request.form(max_files=4, max_fields=16))
         except HTTPException as error:
             raise ServiceError("invalid_request", f"the multipart body is broken: {error.detail}") from None
-        if list(form) != ["file"] or len(files := form.getlist("file")) != 1 or not isinstance(files[0], UploadFile):
+        files = {name: part.file for name, part in form.multi_items() if isinstance(part, UploadFile)}
+        if len(files) < len(form.multi_items()) or files.keys() - {"reference"} != {"file"}:
             raise ServiceError(
-                "invalid_request", "a multipart body must hold one file, in the field 'file'; parameters go in the URL"
+                "invalid_request",
+                "a multipart body must hold one file, in the field 'file', and at most one in 'reference'; "
+                "parameters go in the URL",
             )
-        return files[0].file
+        self.reference = files.get("reference")
+        return files["file"]
 
     def _limited_receive(self) -> Receive:
         received, allowance = 0, _Allowance(self.service.settings)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -21,8 +22,9 @@ from hopline_dsp.audio_files import (
     process_file,
     result_format,
 )
-from hopline_dsp.audio_files.blocks import run_blocks
+from hopline_dsp.audio_files.blocks import BlockStream, run_blocks
 from hopline_dsp.audio_files.formats import FORMATS
+from hopline_dsp.audio_files.reference import with_reference
 from hopline_dsp.audio_files.segments import Segment, pair_events
 from hopline_dsp.catalogue import find
 from hopline_dsp.engine.events import SpeechOptions
@@ -31,7 +33,7 @@ from hopline_dsp.engine.pipeline import split_speech_options
 router = APIRouter()
 
 _BINARY = {"type": "string", "format": "binary"}
-_FORM = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+_FORM = {"type": "object", "properties": {"file": _BINARY, "reference": _BINARY}, "required": ["file"]}
 _VIDEO_TYPES = [spec.video_type for spec in FORMATS.values() if spec.holds_video]
 
 
@@ -92,6 +94,7 @@ async def process(transfer: AdmittedTransfer) -> Response:
             format=format,
             options=options,
             limits=limits_of(transfer),
+            reference=transfer.reference,
             on_progress=lambda done, total: transfer.check(),
         )
 
@@ -107,13 +110,22 @@ async def segments(transfer: AdmittedTransfer, response: Response) -> list[Segme
     query, pipelines = SegmentsQuery.parse(transfer.request.query_params), transfer.service.pipelines
     pipeline = find(pipelines, query.pipeline)
     speech, rest = split_speech_options(pipeline, {"events": "speech"} | (query.model_extra or {}), pipelines)
+    options, rest = _split_file_options(pipeline, rest, {"reference_channel"})
     params = pipeline.parse_params(rest)
     source = await transfer.receive()
 
+    def open_stream(rate: int, channels: int) -> BlockStream:
+        return transfer.stream(pipeline, params, rate, channels, query.output_sample_rate, speech)
+
     def work() -> list[Segment]:
-        with open_audio(source, max_seconds=limits_of(transfer).max_seconds, track=query.track) as reader:
+        with ExitStack() as files:
+            reader = files.enter_context(
+                open_audio(source, max_seconds=limits_of(transfer).max_seconds, track=query.track)
+            )
             rate = reader.sample_rate
-            stream = transfer.stream(pipeline, params, rate, reader.channels, query.output_sample_rate, speech)
+            stream = with_reference(open_stream, options.reference_channel, transfer.reference, files)(
+                rate, reader.channels
+            )
             deque(run_blocks(stream, reader.blocks()), maxlen=0)
         response.headers.update(warning_headers(reader.warnings))
         return pair_events(stream.take_events(), rate)
@@ -123,8 +135,9 @@ async def segments(transfer: AdmittedTransfer, response: Response) -> list[Segme
     return found
 
 
-def _split_file_options(pipeline: Pipeline, values: Mapping[str, Any]) -> tuple[FileOptions, dict[str, Any]]:
-    """A pipeline's own parameter wins over an option of the same name."""
-    keys = FileOptions.model_fields.keys() - {name.rpartition(".")[2] for name in pipeline.params_type.model_fields}
+def _split_file_options(
+    pipeline: Pipeline, values: Mapping[str, Any], known: Iterable[str] = FileOptions.model_fields
+) -> tuple[FileOptions, dict[str, Any]]:
+    keys = {name for name in known if not pipeline.has_parameter(name)}
     options = FileOptions.parse({key: value for key, value in values.items() if key in keys})
     return options, {key: value for key, value in values.items() if key not in keys}

@@ -8,9 +8,9 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.protocol import State
 
+from hopline_app.network.frames import MESSAGES_PER_TURN
 from hopline_app.network.short_cut import SCOPE_KEY, ShortCut
 
-_FRAMES_PER_TURN = 16
 _LINGER_S = 2
 
 # A frame's first two bytes (RFC 6455, section 5.2).
@@ -53,6 +53,9 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
         self.transport.write(header + data)
         return True
 
+    def allow(self, message_bytes: int) -> None:
+        self.conn.max_message_size = max(message_bytes, self.config.ws_max_size)
+
     def linger(self, seconds: float) -> None:
         self.close_timeout = seconds
 
@@ -81,7 +84,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
 
     def _read_frames(self) -> None:
         self._turn = None
-        for _ in range(_FRAMES_PER_TURN):
+        for _ in range(MESSAGES_PER_TURN):
             if self._is_backed_up or not (self._read_frame() and self._position < len(self._unread)):
                 break
         else:

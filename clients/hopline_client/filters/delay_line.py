@@ -68,7 +68,7 @@ class DelayLine:
         return pcm.decode(audio, self.encoding).reshape(-1, self.channels)
 
     def silence(self, size: int) -> bytes:
-        return pcm.encode(np.zeros(size, np.float32), self.encoding).tobytes()[:size]
+        return self.encoding.silent_byte * size
 
     def _settle(self, audio: bytes, is_wet: bool) -> None:
         if not audio:

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
+import numpy as np
+
 from hopline_dsp.arrays import Floats
+from hopline_dsp.engine.events import SpeechEvent
 from hopline_dsp.engine.plan import Plan
 
 
@@ -13,7 +16,9 @@ class BlockStream(Protocol):
     @property
     def plan(self) -> Plan: ...
 
-    def push(self, audio: Floats, /) -> Any: ...
+    def push(self, audio: Floats, /, reference: Floats | None = None) -> Any: ...
+
+    def take_events(self) -> list[SpeechEvent]: ...
 
     def end(self) -> Any: ...
 
@@ -24,7 +29,7 @@ def run_blocks(
     """The output of `blocks`, run as one whole stream. Both are [channels, n]."""
     done = 0
     for block in blocks:
-        yield stream.push(block).reshape(stream.plan.output_channels, -1)
+        yield np.atleast_2d(stream.push(block))
         done += block.shape[1]
         on_progress(done / stream.plan.input_rate)
-    yield stream.end().reshape(stream.plan.output_channels, -1)
+    yield np.atleast_2d(stream.end())

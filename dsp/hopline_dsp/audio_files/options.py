@@ -12,6 +12,9 @@ class FileOptions(Params):
     track: int | None = Field(None, ge=1, description="Keep only this audio track, counted from 1")
     bitrate: float | None = Field(None, ge=6, le=6144, description="In kbit/s; by default the input's")
     loudness: float | None = Field(None, ge=-60, le=-5, description="The result's integrated loudness, in LUFS")
+    reference_channel: int | None = Field(
+        None, ge=0, description="The channel that holds the reference, counted from 0"
+    )
     strict: bool = Field(False, description="Make each warning an error")
     in_place: bool = Field(False, description="The result will replace the input, so refuse to lose any of it")
 

@@ -109,7 +109,7 @@ class PipelineChain(Pipeline):
             part.plan(params.of(part.name), sample_rate, channels, rate)
             for part, rate in zip(self.parts, rates, strict=True)
         ]
-        self._check_codes(plans)
+        self._check_order(plans)
         first, last = plans[0], plans[-1]
         row_channels = math.lcm(*(plan.design.row_channels for plan in plans))
         design = Design(
@@ -119,6 +119,7 @@ class PipelineChain(Pipeline):
             warmup=sum(math.ceil(plan.warmup_samples * first.input_rate / plan.input_rate) for plan in plans),
             takes=replace(first.design.takes, width=first.input_channels * row_channels // channels),
             gives=replace(last.design.gives, width=last.output_channels * row_channels // channels),
+            takes_reference=first.design.takes_reference,
         )
         side_hops = {name: seconds for plan in plans for name, seconds in plan.side_hop_seconds.items()}
         return Plan(design, sample_rate, output_rate, channels, side_hops).with_safe_updates()
@@ -142,15 +143,17 @@ class PipelineChain(Pipeline):
     def _stage(self, part: Pipeline, plan: Plan, row_channels: int) -> Stage:
         stage = plan.design.stage
         if (ways := row_channels // plan.design.row_channels) > 1:
-            stage = Split(stage, ways)
+            stage = Split(stage, ways, plan.design.takes_reference)
         if not plan.carries_codes:
             stage = Cropped(stage, plan.sample_rate, plan.output_sample_rate)
         return OwnParams(stage, partial(ChainParams.of, part=part.name))
 
-    def _check_codes(self, plans: list[Plan]) -> None:
+    def _check_order(self, plans: list[Plan]) -> None:
         for index, (part, plan) in enumerate(zip(self.parts, plans, strict=True)):
             if plan.design.takes.is_codes and index:
                 raise ParameterError(f"{part.name} takes codes here, so it must be the first part of a chain")
+            if plan.design.takes_reference and index:
+                raise ParameterError(f"{part.name} takes a reference, so it must be the first part of a chain")
             if plan.design.gives.is_codes and index < len(plans) - 1:
                 raise ParameterError(f"{part.name} gives codes here, so it must be the last part of a chain")
         if plans[0].design.takes.is_codes and plans[-1].design.gives.is_codes:

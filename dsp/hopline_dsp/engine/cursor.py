@@ -12,6 +12,7 @@ from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.plan import Plan
 from hopline_dsp.errors import InvalidAudioError, ModelError
 from hopline_dsp.stages import NOTHING, Block, join, take_side_outputs
+from hopline_dsp.stages.part import share_reference
 
 # Room for floats that hold unscaled 32-bit integers, yet small enough to square.
 _LARGEST_SAMPLE = 1e12
@@ -83,6 +84,7 @@ class Cursor:
 def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     """Advance streams of one plan and layout by `audio` [streams, channels, samples], and return their output.
 
+    A reference is one more channel after the others. Left out, it is silence.
     Raises `ModelError` if any of them fails. Then none has advanced, so they can be tried again one by one.
     """
     first = cursors[0]
@@ -121,8 +123,13 @@ def _is_tame(x: Block) -> bool:
 
 
 def _as_rows(audio: Floats, plan: Plan) -> Block:
-    # Interleaved audio would pass its memory order on to every stage's arrays.
-    return np.ascontiguousarray(audio).reshape(-1, plan.design.takes.width, audio.shape[2])
+    width, samples = plan.design.takes.width, audio.shape[2]
+    if not plan.design.takes_reference:
+        # Interleaved audio would pass its memory order on to every stage's arrays.
+        return np.ascontiguousarray(audio).reshape(-1, width, samples)
+    if audio.shape[1] == plan.input_channels:
+        audio = np.pad(audio, ((0, 0), (0, 1), (0, 0)))
+    return share_reference(np.ascontiguousarray(audio), plan.rows)
 
 
 def _by_stream(side_outputs: dict[str, Floats], streams: int) -> dict[str, Floats]:

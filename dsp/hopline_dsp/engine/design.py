@@ -44,6 +44,8 @@ class Design:
     takes: Signal
     """Audio of `row_channels`, unless `Codes` are given. `Audio(2)` is another way to write `row_channels=2`."""
     gives: Signal
+    takes_reference: bool
+    """Whether each row's input has one more channel after the others: what was played to the caller."""
 
     def __init__(
         self,
@@ -57,6 +59,7 @@ class Design:
         *,
         takes: Signal | None = None,
         gives: Signal | None = None,
+        takes_reference: bool = False,
     ) -> None:
         """`takes_codes=8` is another way to write `takes=Codes(8)`, and so for `gives_codes`."""
         stated = {side.width for side in (takes, gives) if side and not (side.is_codes or side._is_default)}
@@ -67,7 +70,7 @@ class Design:
             raise ParameterError(f"a design takes and gives audio of row_channels channels; got {found}")
         takes, gives = _side(takes, takes_codes, row_channels), _side(gives, gives_codes, row_channels)
         counts = {"hop": hop, "row_channels": row_channels, "warmup": warmup, "update_lag": update_lag}
-        vars(self).update(counts, stage=stage, takes=takes, gives=gives)
+        vars(self).update(counts, stage=stage, takes=takes, gives=gives, takes_reference=takes_reference)
 
     @property
     def takes_codes(self) -> int:

@@ -76,8 +76,9 @@ class Pipeline:
     ) -> Block:
         """Run a whole signal: floats of the shape [samples] or [channels, samples].
 
-        `channels` is for decoding codes, whose shape does not tell it.
+        `channels` is for decoding codes, whose shape does not tell it. For `echo`, `reference` is what was played.
         """
+        reference = None if self.has_parameter("reference") else params.pop("reference", None)
         shape = np.shape(audio)
         channels = channels or (shape[0] if len(shape) == 2 else 1)
         if channels > MAX_CHANNELS:
@@ -85,7 +86,7 @@ class Pipeline:
         stream = self.stream(sample_rate, channels=channels, output_sample_rate=output_sample_rate, **params)
         if stream.listener:
             raise ParameterError("process returns only audio; for events or side outputs, open a stream")
-        return np.concatenate([stream.push(audio), stream.end()], axis=-1)
+        return np.concatenate([stream.push(audio, reference), stream.end()], axis=-1)
 
     def stream(
         self,
@@ -109,6 +110,10 @@ class Pipeline:
     def parse_params(self, values: Mapping[str, Any]) -> Params:
         """Parameters by their bare names, or after the pipeline's name as in a chain. Raises `ParameterError`."""
         return self.params_type.parse(self._bare(values))
+
+    def has_parameter(self, name: str) -> bool:
+        """A pipeline's own parameter wins over any option of the same name, which may be younger than it."""
+        return any(name == own.rpartition(".")[2] for own in self.params_type.model_fields)
 
     def change(self, params: Params, changes: Mapping[str, Any], sample_rate: int) -> Params:
         """The parameters after a change in mid-stream. Raises `ParameterError`."""

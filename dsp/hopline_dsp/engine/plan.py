@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from hopline_dsp.engine.design import Design
+from hopline_dsp.errors import ParameterError
 
 # Latency repeats with the stages' common period, which between unrelated rates can last minutes.
 _MOST_HOPS_SCANNED = 1000
@@ -32,7 +33,7 @@ class Plan:
 
     @cached_property
     def input_channels(self) -> int:
-        """Values in each step of the input: audio channels, or codes."""
+        """Values in each step of the input: audio channels, or codes. A reference is not counted."""
         return self.rows * self.design.takes.width
 
     @cached_property
@@ -48,6 +49,10 @@ class Plan:
         """Steps of input a second: the sample rate, or the frame rate of codes."""
         inputs, outputs = self.design.stage.period
         return self.output_sample_rate * inputs / outputs if self.design.takes.is_codes else self.sample_rate
+
+    def check_takes_reference(self) -> None:
+        if not self.design.takes_reference:
+            raise ParameterError("this pipeline takes no reference; put echo first in it, as in echo,isolate")
 
     def side_hop(self, name: str) -> Fraction:
         """Steps of input from one value of a side output to the next."""

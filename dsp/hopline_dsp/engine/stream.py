@@ -34,7 +34,7 @@ class Stream:
         self.plan, self.params, self._change, self.listener = plan, params, change, listener
         self._pending: Floats
         self._most = max(int(_SLICE_SECONDS * plan.input_rate), plan.design.hop)
-        self._no_input: Floats = np.empty((plan.input_channels, 0), np.float32)
+        self._no_input: Floats = np.empty((plan.input_channels + plan.design.takes_reference, 0), np.float32)
         self._flat = plan.channels == 1
         self._restart()
 
@@ -42,9 +42,14 @@ class Stream:
     def latency_ms(self) -> float:
         return self.plan.latency_ms
 
-    def push(self, audio: ArrayLike) -> Block:
-        """Take the next audio, of any length, and return the output that has become final."""
+    def push(self, audio: ArrayLike, reference: ArrayLike | None = None) -> Block:
+        """Take the next audio, of any length, and return the output that has become final.
+
+        For `echo`, `reference` is what was played to the caller meanwhile. Left out, it is silence.
+        """
         pending = self._as_channels(audio)
+        if reference is not None or self.plan.design.takes_reference:
+            pending = add_reference(pending, reference, self.plan)
         if self._pending.size:
             pending = np.concatenate([self._pending, pending], axis=1)
         pieces, done, total = [], 0, pending.shape[1]
@@ -94,3 +99,17 @@ class Stream:
         if self.plan.design.gives.is_codes:
             return output.astype(np.uint16)
         return output[0] if self._flat and len(output) == 1 else output
+
+
+def add_reference(audio: Floats, reference: ArrayLike | None, plan: Plan) -> Floats:
+    """`audio` [channels, samples] with one more channel."""
+    plan.check_takes_reference()
+    samples = audio.shape[1]
+    given = np.zeros(samples, np.float32) if reference is None else np.asarray(reference)
+    if given.dtype.kind != "f" or given.shape not in ((samples,), (1, samples)):
+        found = f"{given.dtype} of the shape {given.shape}"
+        raise InvalidAudioError(
+            f"the reference must be one channel of floats as long as the audio ({samples}), got {found}"
+        )
+    check_audio(played := given.astype(np.float32, copy=False).reshape(1, samples))
+    return np.concatenate([audio, played])

@@ -26,7 +26,7 @@ _X86_64 = {"avx2": "-DLANES=8 -mavx2 -mfma", "avx512": "-DLANES=16 -mavx512f -mf
 
 
 def source_digest() -> int:
-    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(SOURCE.glob("*.[ch]"))))
+    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(SOURCE.rglob("*.[ch]"))))
 
 
 def build(folder: Path) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 from hopline_dsp.kernels.paths import native
 from hopline_dsp.speech import leveller
 from hopline_dsp.stages import Block, Stage, State
-from hopline_dsp.stages.side_outputs import FAR, NEAR, SIDE_INPUTS, take_side_input
+from hopline_dsp.stages.side_outputs import ECHO, FAR, NEAR, SIDE_INPUTS, take_side_input
 
 
 class CompiledLeveller(Stage):
@@ -30,6 +30,7 @@ class CompiledLeveller(Stage):
         y = np.empty(x.shape, np.float32)
         hops, phase = divmod(state["phase"] + x.shape[2], self.hop)
         near, far = take_side_input(state, NEAR, hops), take_side_input(state, FAR, hops)
-        native.level(self._leveller, np.ascontiguousarray(x, np.float32), state["memory"], y, state["phase"], near, far)
+        echo, x = take_side_input(state, ECHO, hops), np.ascontiguousarray(x, np.float32)
+        native.level(self._leveller, x, state["memory"], y, state["phase"], near, far, echo)
         state["phase"] = phase
         return y

@@ -25,6 +25,7 @@ from hopline_dsp.stages import (
     Unpad,
     sine_window,
 )
+from hopline_dsp.stages.side_outputs import AGENT, ECHO
 
 
 def _limit(default: float) -> float:
@@ -103,6 +104,7 @@ class Denoise(SpectralPipeline):
     name = "denoise"
     description = "Removes noise from speech with a small neural network, and keeps every talker."
     params_type: type[DenoiseParams] = DenoiseParams
+    side_inputs = (ECHO, AGENT)
     _kernels: str | None = None
 
     def __init__(self, network: Network | None = None, *, kernels: str | None = None) -> None:

@@ -8,7 +8,7 @@ from hopline_dsp.engine.pipeline import Pipeline
 from hopline_dsp.kernels import NUMPY, current_path
 from hopline_dsp.kernels.level import CompiledLeveller
 from hopline_dsp.speech.leveller import Leveller
-from hopline_dsp.stages.side_outputs import FAR, NEAR
+from hopline_dsp.stages.side_outputs import ECHO, FAR, NEAR
 
 _WARMUP_HOPS = 500
 
@@ -27,7 +27,7 @@ class Level(Pipeline):
     description = "Brings speech to an even level, and adds no latency to a chain."
     params_type = LevelParams
     heavy = False
-    side_inputs = (NEAR, FAR)
+    side_inputs = (NEAR, FAR, ECHO)
 
     def __init__(self, *, kernels: str | None = None) -> None:
         """`kernels` is one of `kernels.available_paths()`, to use in place of the current one."""

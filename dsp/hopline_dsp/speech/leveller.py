@@ -5,6 +5,7 @@ send two runs of one signal different ways. Levels are in dB, times are in hops 
 ramp from no to yes.
 
 In a chain, the part before it can say whether a hop is speech, and whether that is near or from across the room.
+Failing that, `echo` can say whether it is only an echo.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hopline_dsp.stages.base import Block, Stage, State
-from hopline_dsp.stages.side_outputs import FAR, NEAR, SIDE_INPUTS, take_side_input
+from hopline_dsp.stages.side_outputs import ECHO, FAR, NEAR, SIDE_INPUTS, take_side_input
 
 Column = NDArray[np.float64]
 """One number for each row."""
@@ -143,10 +144,10 @@ class Leveller(Stage):
 
 def _evidence(state: State) -> tuple[Column, Column, Column]:
     """How surely the last hop is speech, and the shares of that which are known to be near and far."""
-    near, far = (take_side_input(state, name, 1) for name in (NEAR, FAR))
+    near, far, echo = (take_side_input(state, name, 1) for name in (NEAR, FAR, ECHO))
     if near is None or far is None:
         unknown = np.zeros_like(state["talker"])
-        return unknown + 1, unknown, unknown
+        return unknown + (1 if echo is None else _ramp(1 - echo[:, 0].astype(np.float64), IS_SPEECH)), unknown, unknown
     speech = np.add(near[:, 0], far[:, 0], dtype=np.float64)
     return _ramp(speech, IS_SPEECH), near[:, 0] / (speech + 1e-6), far[:, 0] / (speech + 1e-6)
 

@@ -71,9 +71,9 @@ class Cropped(Wrapper):
 class Split(Wrapper):
     """Run each row as `ways` narrower ones, for a part that takes fewer channels together than its neighbours."""
 
-    def __init__(self, inner: Stage, ways: int) -> None:
+    def __init__(self, inner: Stage, ways: int, takes_reference: bool = False) -> None:
         super().__init__(inner)
-        self.ways = ways
+        self.ways, self.takes_reference = ways, takes_reference
 
     def start(self, rows: int, params: Any) -> State:
         state = self.inner.start(rows * self.ways, params)
@@ -81,7 +81,9 @@ class Split(Wrapper):
         return state
 
     def step(self, x: Block, state: State) -> Block:
-        narrow = x.reshape(len(x) * self.ways, -1, x.shape[2])
+        narrow = (
+            share_reference(x, self.ways) if self.takes_reference else x.reshape(len(x) * self.ways, -1, x.shape[2])
+        )
         return self._widened(self._unfolded(state, lambda: self.inner.step(narrow, state)))
 
     def end(self, state: State) -> Block:
@@ -102,6 +104,14 @@ class Split(Wrapper):
 
     def _widened(self, y: Block) -> Block:
         return y.reshape(len(y) // self.ways, -1, y.shape[2]) if y.size else NOTHING
+
+
+def share_reference(x: Block, ways: int) -> Block:
+    """Each row, whose last channel is a reference, as `ways` narrower ones that all end with it."""
+    if ways == 1:
+        return x
+    narrow = x[:, :-1].reshape(len(x) * ways, -1, x.shape[2])
+    return np.concatenate([narrow, x[:, -1:].repeat(ways, axis=0)], axis=1)
 
 
 def _reshape_arrays(state: State, reshape: Callable[[tuple[int, ...]], tuple[int, ...]]) -> None:

@@ -20,6 +20,12 @@ VOICE = "voice"
 """The chance that anyone speaks, whether they are kept or not."""
 NEAR, FAR = "near", "far"
 """The chance of speech, divided into speech at the microphone and speech from across the room."""
+ECHO = "echo"
+"""The chance that there is an echo and nothing of the caller."""
+AGENT = "agent"
+"""One while the agent speaks, and otherwise zero."""
+ECHO_DELAY, ECHO_POWER = "echo_delay_ms", "echo_power"
+"""The echo's delay, which is negative until one has been found, and the mean square of what is taken out."""
 
 
 def hand_out(state: State, name: str, values: Floats) -> None:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.hopline_client.toy_pipelines import Trap
+from tests.support.dialects import SPEAKERS
 from tests.support.relays import API_KEY, PATIENT, SECRETS, agent_on, free_port, write_relays
 from tests.support.server import as_plugins, running_server
 
@@ -18,6 +19,10 @@ async def agent(agent_port):
         yield accepted
 
 
+def _plain(dialect, agent):
+    return {"dialect": dialect, "upstream": f"ws://{agent}", "open": True} | SPEAKERS[dialect].keys
+
+
 @pytest.fixture(scope="session")
 def relay_server(tmp_path_factory, agent_port):
     """One server for all relays, with an API key. Each has `agent_port` as its upstream."""
@@ -27,6 +32,7 @@ def relay_server(tmp_path_factory, agent_port):
     pcm = twilio | {"dialect": "pcm", "sample_rate": 16000, "pipeline": "passthrough"}
     tcp = PATIENT | {"dialect": "audiosocket", "upstream": f"tcp://{agent}", "pipeline": "denoise"}
     hasty = {"connect_timeout_s": 0.5, "hang_timeout_s": 1}
+    key = {"upstream_key_env": "UPSTREAM_KEY"}
     relays = write_relays(
         folder,
         twilio=twilio,
@@ -42,6 +48,8 @@ def relay_server(tmp_path_factory, agent_port):
         header=checked | {"secret_env": "RELAY_SECRET", "secret_header": "Authorization"},
         path=checked | {"secret_env": "RELAY_SECRET"},
         near=checked | {"allow": ["127.0.0.2", "127.0.1.0/24"]},
+        keyed=checked | {"dialect": "gemini", "secret_env": "RELAY_SECRET", "secret_header": "X-Key"} | key,
+        **{f"{name}-plain": PATIENT | _plain(name, agent) for name in SPEAKERS if name != "audiosocket"},
         pbx=tcp | {"listen": "127.0.0.1:0", "allow": ["127.0.0.1"]},
         hastypbx=tcp | hasty | {"listen": "127.0.0.1:0", "open": True},
     )
@@ -49,4 +57,4 @@ def relay_server(tmp_path_factory, agent_port):
     with running_server(env=env, relays=relays, api_keys=API_KEY, shed_load=False) as server:
         yield server
         assert "Traceback" not in server.log
-        assert not any(secret in server.log for secret in (API_KEY, SECRETS["RELAY_SECRET"]))
+        assert not any(secret in server.log for secret in (API_KEY, SECRETS["RELAY_SECRET"], SECRETS["UPSTREAM_KEY"]))

@@ -93,6 +93,7 @@ async def test_an_unknown_relay_is_not_found(relay_server, agent, path):
         ("twilio/", "/ws"),
         ("twilio/a%20b/c?x=%2F&x=2+3", "/ws/a%20b/c?x=%2F&x=2+3"),
         ("deepgram?encoding=mulaw", "/v1/listen?model=nova-3&encoding=mulaw"),
+        ("deepgram/v2/listen", "/v2/listen?model=nova-3"),
         ("deepgram/v1/listen?encoding=mulaw", "/v1/listen?model=nova-3&encoding=mulaw"),
     ],
 )
@@ -147,3 +148,14 @@ async def test_hoplines_own_key_never_goes_upstream(relay_server, agent):
     request = await request_at_agent(relay_server, agent, path, headers, subprotocols=["bearer", API_KEY])
     assert request.path == "/ws/a?b=2"
     assert API_KEY not in str(request.headers)
+
+
+async def test_telephone_software_may_send_an_origin_with_no_scheme_but_a_sandboxed_page_may_not(relay_server, agent):
+    assert await request_at_agent(relay_server, agent, "twilio", origin="127.0.0.1")
+    assert await refusal(relay_server, agent, "twilio", origin="null") == (403, "origin_not_allowed")
+
+
+async def test_the_upstreams_key_comes_from_the_relay_and_the_relays_secret_stays(relay_server, agent):
+    request = await request_at_agent(relay_server, agent, "keyed", {"X-Key": SECRET, "X-Goog-Api-Key": "a guess"})
+    assert request.headers.get_all("x-goog-api-key") == [SECRETS["UPSTREAM_KEY"]]
+    assert SECRET not in str(request.headers)

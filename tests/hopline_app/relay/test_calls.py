@@ -30,6 +30,7 @@ from tests.support.relays import (
     payloads,
     read_all,
     read_frames,
+    relayed,
     send_all,
     tcp_agent_on,
     telnyx_messages,
@@ -44,13 +45,6 @@ MULAW = encoded(noisy_speech(8000)[:24000], "mulaw")
 LINEAR = encoded(noisy_speech()[:48000], "s16le")
 CALL = call_messages(pieces(MULAW, 160))
 UUID = audiosocket_frame(0x01, bytes(range(16)))
-
-
-async def relayed(server, agent, path, messages):
-    """What the agent hears of a call that says all this at once and hangs up."""
-    async with dial(server, path) as provider:
-        await send_all(provider, messages)
-    return await read_all(await agent.get())
 
 
 async def test_a_twilio_call_is_cleaned_one_way_and_unchanged_the_other(relay_server, agent):
@@ -297,12 +291,15 @@ async def test_a_drain_refuses_newcomers_and_lets_a_call_finish(relays, agent):
         assert await asyncio.to_thread(server.process.wait, 60) == 0
 
 
-async def test_after_the_grace_period_both_sides_are_told_of_the_restart(relays, agent):
+async def test_after_the_grace_period_the_held_packet_goes_on_and_both_sides_are_told_of_the_restart(relays, agent):
     with running_server(relays=relays, drain_grace_s=0.2) as server:
         async with dial(server, "bot") as provider:
             bot = await agent.get()
+            await send_all(provider, CALL[:12])
+            heard = [await bot.recv() for _ in range(11)]
             server.process.send_signal(signal.SIGTERM)
             await asyncio.gather(provider.wait_closed(), bot.wait_closed())
+        assert_cleaned(b"".join(payloads(heard + await read_all(bot))), MULAW[:1600], "mulaw", 8000)
         assert (provider.close_code, bot.close_code) == (1012, 1012)
         await logged(server, 'outcome="shutdown"')
 

@@ -1,8 +1,7 @@
-"""What becomes of each message, in every dialect, with real pipelines but no sockets and no clock."""
+"""What becomes of each message, with real pipelines but no sockets and no clock."""
 
 import base64
 import json
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,12 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hopline_app.bench.twilio import call_messages
-from hopline_app.relay.cleaning import Cleaning, Hooks
-from hopline_app.relay.dialects import DIALECTS
-from hopline_app.relay.dialects.audiosocket import split_frames
-from hopline_app.relay.dialects.base import AudioKeys, Cue
-from hopline_app.relay.track import Pipe
+from hopline_app.relay.audio.track import Pipe
+from hopline_app.relay.dialects.shared.base import Cue
 from hopline_dsp import load
+from tests.support.line import TICK_S, Line
 from tests.support.relays import (
     assert_cleaned,
     audiosocket_frame,
@@ -32,46 +29,6 @@ from tests.support.speech import noise, noisy_speech
 MULAW = encoded(noisy_speech(8000)[8000:16000], "mulaw")
 LINEAR = encoded(noisy_speech()[16000:32000], "s16le")
 LINEAR16 = {"encoding": "linear16", "sample_rate": "16000"}
-TICK_S = 0.05
-
-
-class Line:
-    """A `Cleaning` whose pipelines run in this process, whenever `work` is called."""
-
-    def __init__(self, dialect, pipeline="denoise", query=None, **keys):
-        self.sent, self.reasons, self._to_open, self._jobs, self._pipeline = [], [], [], [], load(pipeline)
-        hooks = Hooks(self.sent.append, self._to_open.append, lambda *why: self.reasons.append(why))
-        self.cleaning = Cleaning(DIALECTS[dialect](AudioKeys(**keys), query or {}), 0.2, hooks)
-
-    def say(self, *messages):
-        for message in messages:
-            self.cleaning.receive(message)
-            self.work()
-        return self.sent
-
-    def work(self):
-        while self._to_open and self.cleaning.active:
-            audio, inbox, ended = self._to_open.pop(), bytearray(), []
-            stream = self._pipeline.stream(audio.sample_rate, channels=audio.channels)
-            latency = round(stream.latency_ms * audio.sample_rate / 1000)
-            pipe = Pipe(inbox.extend, partial(ended.append, True), latency, stream.plan.design.hop)
-            self._jobs.append((self.cleaning.opened(pipe), stream, inbox, ended))
-            self.cleaning.resume()
-        for track, stream, inbox, ended in self._jobs:
-            encoding, channels = track.format.encoding, track.format.channels
-            size = len(inbox) - len(inbox) % (encoding.width * channels)
-            output = stream.push(decoded(inbox[:size], encoding).reshape(-1, channels).T)
-            del inbox[:size]
-            if ended and ended.pop():
-                output = np.concatenate([output, stream.end()], axis=1)
-            if output.size:
-                self.cleaning.take(track, encoded(output, encoding))
-
-    def wait(self, seconds, working=True):
-        for _ in range(round(seconds / TICK_S)):
-            self.cleaning.tick(TICK_S)
-            if working:
-                self.work()
 
 
 def test_a_twilio_call_keeps_every_envelope_and_each_packet_gets_its_own_audio_cleaned():
@@ -167,7 +124,7 @@ def swapped(data):
     return np.frombuffer(data, "<i2").astype(">i2").tobytes()
 
 
-@pytest.mark.parametrize(("byte_order", "wire"), [(None, swapped), ("big", swapped), ("little", bytes)])
+@pytest.mark.parametrize(("byte_order", "wire"), [("big", swapped), ("little", bytes)])
 def test_telnyx_linear_audio_has_the_byte_order_of_the_table(byte_order, wire):
     sent = Line("telnyx", byte_order=byte_order).say(*telnyx_messages(pieces(wire(LINEAR), 640), "L16", 16000))
     assert_cleaned(wire(b"".join(payloads(sent))), LINEAR, "s16le", 16000)
@@ -294,15 +251,6 @@ def test_a_format_that_keeps_changing_does_not_keep_opening_pipelines():
     line, frames = Line("audiosocket"), [audiosocket_frame(0x10 + index % 2, bytes(480)) for index in range(40)]
     assert line.say(*frames)[-20:] == frames[-20:]
     assert line.reasons == [("unsupported_audio", "the format keeps changing")]
-
-
-@given(st.lists(st.binary(max_size=300), max_size=5), st.integers(1, 400))
-def test_audiosocket_frames_are_found_however_tcp_splits_them(bodies, size):
-    frames, found, rest = [audiosocket_frame(0x10, body) for body in bodies], [], b""
-    for piece in pieces(b"".join(frames), size):
-        whole, rest = split_frames(rest + piece)
-        found += whole
-    assert (found, rest) == (frames, b"")
 
 
 @pytest.mark.parametrize(("size", "shift"), [(640, 0), (20, 0), (3200, 640), (333, 640)])

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from hopline_app.relay import Relays
+from hopline_app.relay.checks import Checks
 from hopline_app.relay.table import RelayFileError, RelayTable, read_relay_file
 from hopline_app.settings import Settings
 from hopline_dsp import load_all
@@ -27,7 +28,7 @@ def start(path, **settings):
     ("table", "said"),
     [
         ({"dialect": "twilio"}, "upstream is required"),
-        (TWILIO | {"dialect": "plivo"}, "dialect: expected one of twilio, telnyx, pcm, deepgram, audiosocket"),
+        (TWILIO | {"dialect": "twillio"}, "dialect: expected one of twilio, telnyx, pcm, deepgram, audiosocket"),
         (TWILIO | {"upsteam": "x"}, "unknown key 'upsteam'"),
         (TWILIO | {"upstream": "http://127.0.0.1:7860"}, "upstream: expected an address such as"),
         (TWILIO | {"upstream": "ws://127.0.0.1:99999"}, "upstream: expected an address such as"),
@@ -51,6 +52,11 @@ def start(path, **settings):
         (TWILIO | {"secret_header": "X-Key"}, "secret_env is required with secret_header"),
         (TWILIO | {"twilio_token_env": "PATH"}, "public_url is required with twilio_token_env"),
         (TWILIO | {"twilio_token_env": "PATH", "public_url": "https://example.com"}, "public_url: expected"),
+        (TWILIO | {"upstream_key_env": "PATH"}, "upstream_key_env: anyone could spend that key"),
+        (TWILIO | {"upstream_key_env": "NOT_SET", "allow": ["::1"]}, "upstream_key_env: the environment variable"),
+        (TWILIO | {"dialect": "plivo", "public_url": "wss://a"}, "plivo_token_env is required with public_url"),
+        (TWILIO | {"mode": "half"}, "mode: should be 'on', 'shadow' or 'off'"),
+        (TWILIO | {"rollout_percent": 101}, "rollout_percent: should be less"),
         (AUDIOSOCKET | {"upstream": "ws://127.0.0.1:9093"}, 'upstream: expected an address such as "tcp://'),
         (AUDIOSOCKET | {"listen": "9092"}, "listen: expected an address"),
         (AUDIOSOCKET | {"secret_env": "PATH"}, "secret_env: the audiosocket dialect does not take it"),
@@ -111,3 +117,17 @@ def test_the_manuals_examples_are_valid_and_it_lists_every_key(tmp_path, monkeyp
         start(path)
     manual = (ROOT / "docs/relay.md").read_text()
     assert [key for key in RelayTable.model_fields if f"`{key}`" not in manual] == []
+
+
+def test_level_without_echo_is_warned_of_and_the_default_is_not(tmp_path, caplog):
+    default = {"dialect": "twilio", "upstream": TWILIO["upstream"], "params.target_dbfs": -20}
+    start(write_relays(tmp_path, usual=default, gentle=TWILIO, risky=TWILIO | {"pipeline": "isolate,level"}))
+    assert [message.partition(",")[0] for message in caplog.messages] == ["relay risky has level without echo"]
+
+
+def test_a_secret_may_be_a_file_in_the_folder_of_secrets(tmp_path):
+    path = write_relays(tmp_path, support=TWILIO | {"secret_env": "ACME_SECRET"})
+    with pytest.raises(RelayFileError, match=r"ACME_SECRET is not set, and .*ACME_SECRET cannot be read"):
+        start(path, secrets=tmp_path)
+    (tmp_path / "ACME_SECRET").write_text("sesame\r\n", "utf-8-sig")
+    assert Checks(read_relay_file(path)["support"], tmp_path).admit(None, {}, "/sesame/7", "") == "/7"

@@ -6,9 +6,8 @@ import pytest
 from websockets.frames import Frame, Opcode
 from websockets.server import ServerProtocol
 
-from hopline_app.relay.handshake import UpstreamRequest
 from hopline_app.relay.legs.base import DROPPED, Close
-from hopline_app.relay.legs.upstream import UpstreamLeg
+from hopline_app.relay.legs.upstream import UpstreamLeg, UpstreamRequest
 from tests.support.sockets import pieces
 
 MOST_BYTES = 70_000
@@ -19,7 +18,8 @@ def connected():
     """A leg, the messages that it hears, and a server that has accepted it but sent nothing yet."""
     server, heard = ServerProtocol(), []
     leg = UpstreamLeg(UpstreamRequest("ws://agent", "/", [], []), MOST_BYTES, 10)
-    leg.connection_made(SimpleNamespace(write=server.receive_data, is_closing=lambda: False))
+    flow = {"pause_reading": lambda: None, "resume_reading": lambda: None}
+    leg.connection_made(SimpleNamespace(write=server.receive_data, is_closing=lambda: False, **flow))
     leg.start(heard.append, lambda: None)
     server.send_response(server.accept(*server.events_received()))
     return leg, heard, server
@@ -37,16 +37,17 @@ async def test_messages_are_read_however_tcp_splits_them(size):
     server.send_close(4000, "bye")
     for piece in pieces(b"".join(server.data_to_send()), size):
         leg.data_received(piece)
-    assert (heard, leg.ended.result()) == ([*messages, "in é parts"], Close(4000, "bye"))
+    assert (await leg.ended, heard) == (Close(4000, "bye"), [*messages, "in é parts"])
     assert [frame.opcode for frame in server.events_received()] == [Opcode.PONG, Opcode.CLOSE]
 
 
 async def test_messages_of_every_length_are_written():
     leg, _, server = connected()
     leg.data_received(b"".join(server.data_to_send()))
+    await leg.answer
     for message in MESSAGES:
         leg.send(message)
-    frames = server.events_received()
+    frames = [frame for frame in server.events_received() if frame.opcode is not Opcode.PING]
     assert [frame.data.decode() if frame.opcode is Opcode.TEXT else frame.data for frame in frames] == MESSAGES
 
 
@@ -62,4 +63,4 @@ async def test_messages_of_every_length_are_written():
 async def test_a_bad_frame_ends_the_connection(frame, code):
     leg, heard, server = connected()
     leg.data_received(b"".join(server.data_to_send()) + frame)
-    assert (heard, leg.ended.result(), server.close_rcvd.code) == ([], DROPPED, code)
+    assert (await leg.ended, heard, server.close_rcvd.code) == (DROPPED, [], code)

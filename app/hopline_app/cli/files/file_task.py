@@ -11,6 +11,8 @@ from hopline_app.cli.terminal import Report, explain
 from hopline_dsp import Stream
 from hopline_dsp.atomic import replacing
 from hopline_dsp.audio_files import FileOptions, FileWarning, process_file
+from hopline_dsp.audio_files.blocks import BlockStream
+from hopline_dsp.audio_files.reference import with_reference
 from hopline_dsp.audio_files.segments import Segment, as_audacity_labels, as_json, pair_events
 from hopline_dsp.engine.events import SpeechOptions
 from hopline_dsp.engine.pipeline import split_speech_options
@@ -28,6 +30,7 @@ class Paths:
     target: Path
     picture: Path | None = None
     segments: Path | None = None
+    reference: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -93,22 +96,29 @@ class Task:
         return warnings
 
     def _process_here(self, paths: Paths, report: Report) -> tuple[list[FileWarning], list[Segment]]:
-        pipeline, streams = _load_once(self.pipeline, self.folder), list[Stream]()
+        pipeline, streams = _load_once(self.pipeline, self.folder), list[BlockStream]()
 
-        def open_stream(rate: int, channels: int) -> Stream:
-            streams.append(
-                pipeline.stream(rate, channels=channels, output_sample_rate=self.output_sample_rate, **self.params)
-            )
+        def open_alone(rate: int, channels: int) -> Stream:
+            return pipeline.stream(rate, channels=channels, output_sample_rate=self.output_sample_rate, **self.params)
+
+        def open_stream(rate: int, channels: int) -> BlockStream:
+            streams.append(open_with_reference(rate, channels))
             return streams[-1]
 
-        result = process_file(
-            paths.source, paths.target, open_stream, format=self.format, options=self.options, on_progress=report
-        )
+        # The reference is added here, since the events must come from the stream that knows its channel.
+        with ExitStack() as files:
+            open_with_reference = with_reference(open_alone, self.options.reference_channel, paths.reference, files)
+            options = self.options.model_copy(update={"reference_channel": None})
+            result = process_file(
+                paths.source, paths.target, open_stream, format=self.format, options=options, on_progress=report
+            )
         events = streams[0].take_events() if paths.segments else []
         return result.warnings, pair_events(events, streams[0].plan.sample_rate)
 
     def _upload(self, client: "Client", paths: Paths, report: Report) -> tuple[list[FileWarning], list[Segment]]:
         query = self.params | {"pipeline": self.pipeline, "output_sample_rate": self.output_sample_rate}
+        query |= self.options.model_dump(include={"reference_channel"}, exclude_none=True)
+        query |= {"reference": paths.reference} if paths.reference else {}
         segments = []
         if paths.segments:
             if not paths.source.is_file():

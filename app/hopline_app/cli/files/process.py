@@ -43,6 +43,15 @@ def process(
     loudness: Annotated[
         float | None, typer.Option(metavar="LUFS", help="Bring the result to this loudness, such as -16.")
     ] = None,
+    reference_channel: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="For echo: the channel that holds the agent, counted from 0. It stays as it is."
+        ),
+    ] = None,
+    reference: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For echo: a file of what the agent said, from the same moment.")
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Make each warning an error.")] = False,
     segments: Annotated[
         Path | None,
@@ -65,6 +74,7 @@ def process(
     """Process a file or a folder, in this process or on a server."""
     from hopline_app.cli.files.file_task import Paths, Task
     from hopline_app.cli.files.folders import result_name
+    from hopline_dsp.atomic import is_same_file
     from hopline_dsp.audio_files import FileOptions, result_format
 
     if "-" in (str(source), target):
@@ -72,13 +82,19 @@ def process(
     source.stat()
     format = format and result_format("", format)
     params = options.parse_params(param) | ({"events": "speech"} if segments else {})
-    chosen = FileOptions.parse({"track": track, "bitrate": bitrate, "loudness": loudness, "strict": strict})
+    given = {"track": track, "bitrate": bitrate, "loudness": loudness, "reference_channel": reference_channel}
+    chosen = FileOptions.parse(given | {"strict": strict})
     task = Task(
         options.chain_name(pipeline), folder, params, output_sample_rate, format, chosen, server, api_key, retry
     )
     task.check()
 
     output = Path(target)
+    if reference and (source.is_dir() or is_same_file(reference, output)):
+        problem = "belongs to one recording; for a folder, use --reference-channel" if source.is_dir() else "is OUT"
+        raise typer.BadParameter(problem, param_hint="--reference")
+    if task.pipeline.partition(",")[0] == "echo" and reference is None and reference_channel is None:
+        say("warning: without --reference or --reference-channel, the built-in echo removes nothing")
     if source.is_dir():
         _process_folder(task, Paths(source, output, spectrogram, segments), skip_existing, jobs)
         return
@@ -94,7 +110,7 @@ def process(
         say(f"{output} exists, and is left as it is")
         return
     with Bars().bar(source.name) as report:
-        outcome = task.run(Paths(source, output, spectrogram, segments), report)
+        outcome = task.run(Paths(source, output, spectrogram, segments, reference), report)
     for line in outcome.lines:
         say(line)
     if not outcome.is_written:

@@ -1,56 +1,66 @@
 """Bare audio in binary messages, in the format that the relay's table states."""
 
-import re
 from collections.abc import Mapping
+from dataclasses import replace
 
-from hopline_app.relay.dialects.base import (
-    AudioFormat,
-    AudioKeys,
-    Dialect,
-    Message,
-    Packet,
-    UnsupportedAudioError,
-    json_object,
-    swap_bytes,
-)
+from hopline_app.relay.dialects.shared.bare import BareAudio
+from hopline_app.relay.dialects.shared.base import AudioKeys, Cue, Message, Packet
+from hopline_app.relay.dialects.shared.payloads import json_object
+from hopline_app.relay.formats import AudioFormat, UnsupportedAudioError
+from hopline_app.relay.playout import Playout
 from hopline_dsp.pcm import Encoding
 
-_ASTERISK_FORMATS = {"ulaw": "mulaw 8000", "alaw": "alaw 8000", "slin": "s16le 8000", "slin44": "s16le 44100"} | {
-    f"slin{khz}": f"s16le {khz}000" for khz in (12, 16, 24, 32, 48, 96, 192)
-}
+_CLOSINGS = dict.fromkeys(("close", "stop", "end"), Cue.FINISH)
 
 
-class Pcm(Dialect):
-    keys = frozenset({"encoding", "sample_rate", "channels", "byte_order"})
+class Pcm(BareAudio):
+    """It borrows from the other dialects of bare audio: their cues and, after their greeting, their commands."""
 
-    def __init__(self, table: AudioKeys, query: Mapping[str, str]) -> None:
-        super().__init__(table, query)
+    keys = frozenset({"encoding", "sample_rate", "agent_sample_rate", "channels", "byte_order"})
+    required_keys = frozenset({"sample_rate"})
+    takes_events = True
+
+    def __init__(self, table: AudioKeys, query: Mapping[str, str], playout: Playout) -> None:
+        super().__init__(table, query, playout)
         assert table.sample_rate
-        self._format = AudioFormat(Encoding(table.encoding), table.sample_rate, table.channels)
-        self._swaps = table.byte_order == "big"
-        self._is_first = True
+        self.format = AudioFormat(
+            Encoding(table.encoding), table.sample_rate, table.channels, table.byte_order == "big"
+        )
+        self._back = replace(self.format, sample_rate=table.agent_sample_rate or table.sample_rate)
+        self._peer: BareAudio | None = None
+        self._is_first, self._ends_in_text = True, False
+        self.identify(query.get("call_id"))
+        self.wanted_mode = query.get("hopline")
 
-    def read(self, message: Message) -> Packet | None:
-        is_first, self._is_first = self._is_first, False
+    def read(self, message: Message) -> Packet | Cue | None:
+        is_first, self._is_first, self._ends_in_text = self._is_first, False, isinstance(message, str)
         if isinstance(message, bytes):
-            return Packet(self._format, swap_bytes(message) if self._swaps else message) if message else None
-        stated = f"{self.table.encoding} {self.table.sample_rate}"
-        if is_first and (announced := _announced_format(message)) not in (None, stated):
-            raise UnsupportedAudioError(f"the caller announces {announced}, but the relay's table states {stated}")
+            return super().read(message)
+        fields = json_object(message)
+        for dialect in BareAudio.__subclasses__():
+            if cue := dialect.cues.get(kind := str(fields.get("type"))) or _CLOSINGS.get(kind):
+                return cue
+            if is_first and dialect.recognises(fields, message):
+                self._meet(dialect(self.table, self.query, self.playout), message)
         return None
 
-    def write(self, packet: Packet) -> bytes:
-        return swap_bytes(packet.audio) if self._swaps else packet.audio
+    def read_back(self, message: Message) -> None:
+        if self._peer and (isinstance(message, str) or not self.table.byte_order):
+            self._peer.read_back(message)
+        elif isinstance(message, bytes):
+            self.playout.add(self._back, message)
 
+    def may_end_with_audio(self) -> bool:
+        """An unknown last word may have closed the stream."""
+        return not self._ends_in_text
 
-def _announced_format(greeting: str) -> str | None:
-    """What Asterisk, Vonage or jambonz says in its first message. Cleaning any other format would garble the call."""
-    fields = json_object(greeting)
-    if greeting.startswith("MEDIA_START ") or fields.get("event") == "MEDIA_START":
-        found = re.search(r'\bformat"?\s*:\s*"?(\w{1,20})', greeting)
-        return _ASTERISK_FORMATS.get(found[1], found[1]) if found else None
-    if found := re.fullmatch(r"audio/l16;\s*rate=(\d{1,9})", str(fields.get("content-type")), re.IGNORECASE):
-        return f"s16le {found[1]}"
-    if "callSid" in fields and isinstance(rate := fields.get("sampleRate"), int):
-        return f"s16le {rate}"
-    return None
+    def _meet(self, peer: BareAudio, greeting: str) -> None:
+        """Cleaning any other format than the one that is announced would garble the call."""
+        assert self.format
+        peer.read(greeting)
+        self.call_id, self.wanted_mode = peer.call_id or self.call_id, peer.wanted_mode or self.wanted_mode
+        if peer.format and peer.format != replace(self.format, is_big_endian=False):
+            raise UnsupportedAudioError(
+                f"the caller announces {peer.format}, but the relay's table states {self.format}"
+            )
+        self._peer = peer if peer.format else None

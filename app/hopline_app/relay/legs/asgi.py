@@ -9,7 +9,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.frames import CloseCode
 
 from hopline_app.network.short_cut import short_cut_of
-from hopline_app.relay.dialects.base import Message
+from hopline_app.relay.dialects.shared.base import Message
 from hopline_app.relay.legs.base import DROPPED, Close, Leg
 
 _MOST_QUEUED_BYTES = 1 << 16
@@ -42,14 +42,18 @@ class AsgiLeg(Leg):
         self.reading = reading
         self._may_read.set() if reading else self._may_read.clear()
 
-    async def close(self, how: Close, patience_s: float) -> None:
+    def stuck_after(self, seconds: float) -> float:
+        self._stuck_s = self._stuck_s + seconds if self._queue and not self.ended.done() else 0
+        return self._stuck_s
+
+    async def close(self, how: Close) -> None:
         self._reader.cancel()
         self._short_cut.on_message = None
         try:
             if not self.ended.done():
                 self._queue.append(how)
                 self._may_write.set()
-                await asyncio.wait([self._writer], timeout=patience_s)
+                await self._writer
         finally:
             self._writer.cancel()
 
@@ -89,6 +93,7 @@ class AsgiLeg(Leg):
                     return
                 await (self._websocket.send_text(item) if isinstance(item, str) else self._websocket.send_bytes(item))
                 self._queue.popleft()
+                self._stuck_s = 0
                 self._queued_bytes -= len(item) + _MESSAGE_OVERHEAD
                 if self.congested and self._queued_bytes <= _MOST_QUEUED_BYTES // 2:
                     self._set_congested(False)

@@ -1,6 +1,7 @@
 """The WebSocket to the upstream. It knows of neither redirects nor proxies, so it goes only where the table says."""
 
 import asyncio
+from dataclasses import dataclass
 
 from websockets.client import ClientProtocol
 from websockets.frames import CloseCode, Frame, Opcode
@@ -10,15 +11,28 @@ from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
 from hopline_app.network.frames import BINARY, MASKED, TEXT, find_payload, masked_frame
-from hopline_app.relay.dialects.base import Message
-from hopline_app.relay.handshake import UpstreamRequest
-from hopline_app.relay.legs.base import DROPPED, Close, SocketLeg
+from hopline_app.relay.dialects.shared.base import Message
+from hopline_app.relay.legs.base import DROPPED, GULP_BYTES, Close, SocketLeg
 
 _PINGS_PER_TIMEOUT = 4
+_PING_EVERY_BYTES = GULP_BYTES // 4
+
+
+@dataclass(frozen=True, repr=False)
+class UpstreamRequest:
+    upstream: str
+    """The table's own URL, which alone says where to connect."""
+    target: str
+    """The path and the query."""
+    headers: list[tuple[str, str]]
+    subprotocols: list[str]
 
 
 class UpstreamLeg(SocketLeg):
-    """A frame that is a whole, plain message is read and written here. The library deals with everything else."""
+    """A frame that is a whole, plain message is read and written here. The library deals with everything else.
+
+    The system's buffers hide minutes of audio. So pings go among the messages, and each pong shows how far the peer is.
+    """
 
     def __init__(self, request: UpstreamRequest, max_message_bytes: int, hang_timeout_s: float) -> None:
         super().__init__()
@@ -28,10 +42,11 @@ class UpstreamLeg(SocketLeg):
         self._request.headers.update(request.headers)
         self.answer: asyncio.Future[Response | None] = asyncio.get_running_loop().create_future()
         """None if what came was not HTTP."""
-        self._unread, self._max_message_bytes = b"", max_message_bytes
+        self._max_message_bytes = max_message_bytes
         self._fragments: list[Frame] = []
         self._ping_every_s = hang_timeout_s / _PINGS_PER_TIMEOUT
-        self._silent_s = self._since_ping_s = 0.0
+        self._since_ping_s, self._sent_at_ping, self._confirmed = 0.0, 0, 0
+        self._has_spoken = False  # since the last tick
 
     @property
     def accepted(self) -> bool:
@@ -41,57 +56,74 @@ class UpstreamLeg(SocketLeg):
     def subprotocol(self) -> str | None:
         return self._wire.subprotocol
 
+    @property
+    def backlog(self) -> int:
+        return self._sent - self._confirmed
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._wire.send_request(self._request)
         self._flush()
 
-    def data_received(self, data: bytes) -> None:
-        self._silent_s = 0
-        wire, data, at = self._wire, self._unread + data, 0
-        while wire.state is State.CONNECTING and at < len(data):
-            # By lines, so that the library gets none of a frame that follows the answer.
-            end = data.find(b"\n", at) + 1 or len(data)
-            self._parse(data[at:end])
-            at = end
-        while at < len(data) and not wire.parser_exc:
-            start, end = find_payload(data, at)
-            fits = end - start <= self._max_message_bytes
-            if (end if fits else start) > len(data):
-                self._unread = data[at:]
-                return
-            first = data[at]
-            if first in (TEXT, BINARY) and data[at + 1] < MASKED and fits and not self._fragments:
-                self._on_message(data[start:end].decode(errors="replace") if first == TEXT else data[start:end])
-            else:
-                self._parse(data[at:end])
-            at = end
-        self._unread = b""
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._wire.receive_eof()  # which ends the body of a refusal that gives no length
-        self._handle_events()
-        if not self.answer.done():
-            self.answer.set_result(None)
-        super().connection_lost(exc)
-
-    def resume_writing(self) -> None:
-        self._silent_s = 0
-        super().resume_writing()
-
     def send(self, message: Message) -> None:
         if self._wire.state is State.OPEN and not self.transport.is_closing():
-            self.transport.write(masked_frame(message))
+            frame = masked_frame(message)
+            self._sent += len(frame)
+            self.transport.write(frame)
+            if self._sent - self._sent_at_ping >= _PING_EVERY_BYTES:
+                self._ping()
 
     def stuck_after(self, seconds: float) -> float:
-        """The system's buffers hide a hung peer for minutes, so a silent one is pinged."""
-        self._silent_s = self._silent_s + seconds if self.reading else 0
+        stuck_s = super().stuck_after(seconds)
         self._since_ping_s += seconds
-        if min(self._silent_s, self._since_ping_s) >= self._ping_every_s and self._wire.state is State.OPEN:
-            self._since_ping_s = 0
-            self._wire.send_ping(b"")
+        if self._since_ping_s >= self._ping_every_s and not self._has_spoken:
+            self._ping()
+        self._has_spoken = False
+        return stuck_s
+
+    def _is_waited_for(self) -> bool:
+        """Talk shows that the peer is alive, but not that it listens."""
+        return self.reading and (self.congested or self._wire.state is not State.OPEN or not self._has_spoken)
+
+    def _ping(self) -> None:
+        self._since_ping_s, self._sent_at_ping = 0, self._sent
+        if self._wire.state is State.OPEN:
+            self._wire.send_ping(self._sent.to_bytes(8))
             self._flush()
-        return max(self._silent_s, super().stuck_after(seconds))
+
+    def _may_read(self) -> bool:
+        return self.reading or not self.answer.done()
+
+    def _read_one(self) -> bool:
+        self._has_spoken, data = True, self._unread
+        if self._wire.parser_exc:
+            data.clear()
+            return False
+        if self._wire.state is State.CONNECTING:
+            # By lines, so that the library gets none of a frame that follows the answer.
+            start, end = 0, data.find(b"\n") + 1 or len(data)
+        else:
+            start, end = find_payload(data)
+            fits = end - start <= self._max_message_bytes
+            if (end if fits else start) > len(data):
+                return False
+            if (first := data[0]) in (TEXT, BINARY) and data[1] < MASKED and fits and not self._fragments:
+                message = data[start:end].decode(errors="replace") if first == TEXT else bytes(data[start:end])
+                del data[:end]
+                self._on_message(message)
+                return True
+        piece = bytes(data[:end])
+        del data[:end]
+        self._parse(piece)
+        return True
+
+    def _finish(self) -> None:
+        if self._wire.state is not State.CLOSED:
+            self._wire.receive_eof()  # which ends the body of a refusal that gives no length
+            self._handle_events()
+        if not self.answer.done():
+            self.answer.set_result(None)
+        super()._finish()
 
     def _parse(self, data: bytes) -> None:
         self._wire.receive_data(data)
@@ -114,7 +146,9 @@ class UpstreamLeg(SocketLeg):
         if frame.opcode is Opcode.CLOSE:
             assert self._wire.close_rcvd
             self._end(Close(self._wire.close_rcvd.code, self._wire.close_rcvd.reason))
-        elif frame.opcode not in (Opcode.PING, Opcode.PONG):
+        elif frame.opcode is Opcode.PONG:
+            self._confirmed = min(max(int.from_bytes(frame.data), self._confirmed), self._sent)
+        elif frame.opcode is not Opcode.PING:
             self._fragments.append(frame)
             if frame.fin:
                 fragments, self._fragments = self._fragments, []
@@ -129,5 +163,6 @@ class UpstreamLeg(SocketLeg):
         if self._wire.state is not State.OPEN or how == DROPPED:
             self.transport.close()
         else:
+            self._ping()
             self._wire.send_close(None if how.code == CloseCode.NO_STATUS_RCVD else how.code, how.reason)
             self._flush()

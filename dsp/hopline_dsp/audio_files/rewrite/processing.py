@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from hopline_dsp.audio_files.formats import FORMATS, SAME, result_format
 from hopline_dsp.audio_files.options import FileOptions, Limits
 from hopline_dsp.audio_files.read.containers import identify, own_format
 from hopline_dsp.audio_files.read.reading import Source, opened
+from hopline_dsp.audio_files.reference import with_reference
 from hopline_dsp.audio_files.write.writing import Target, created
 from hopline_dsp.errors import DamagedFileError
 
@@ -45,6 +46,7 @@ def process_file(
     format: str | None = None,
     options: FileOptions | None = None,
     limits: Limits | None = None,
+    reference: Source | None = None,
     on_progress: Callable[[float, float | None], object] = lambda done, total: None,
 ) -> FileResult:
     """Write `source` to `target` with each audio track run through `open_stream(sample_rate, channels)`.
@@ -52,6 +54,7 @@ def process_file(
     The file's default track is opened first. `format` is a key of `RESULT_FORMATS` or "same", and defaults to the
     suffix of `target`. An open file as `target` must be readable too, and without a `format` gets PCM in WAV.
     `on_progress` is told the seconds done and their estimated total, and may raise to stop the work.
+    For `echo`, `reference` is a file of what was played to the caller, or `options` name the channel that holds that.
 
     It raises as `open_audio` and `create_audio`, and also:
         IncompleteResultError: something would be left out, and the options are strict or `target` is `source`.
@@ -65,7 +68,8 @@ def process_file(
     warnings = Warnings(options.strict, options.in_place or is_own_path)
     is_plain = path is None and format is None
     name = "wav" if is_plain else result_format(path or "", format)
-    with opened(source) as view:
+    with opened(source) as view, ExitStack() as files:
+        open_stream = with_reference(open_stream, options.reference_channel, reference, files)
         container = identify(view)
         own = own_format(view, container)
         if name == SAME and own is None:

@@ -1,4 +1,4 @@
-// The frames that go through the denoiser together, and their working memory.
+// The frames that go through a stage together, and their working memory.
 #pragma once
 
 #include <stdlib.h>
@@ -21,9 +21,10 @@ enum { CHUNK = 48 };
 // Frames are numbered with the row changing fastest.
 typedef struct {
     int rows, count;
-    Rows input, state, output, chances;
+    Rows input, state, output, told, echo, agent;
     ptrdiff_t start;  // of the first frame in the input; below zero, it lies in the history
-    float level[CHUNK], sounding[CHUNK];
+    float level[CHUNK], sounding[CHUNK];  // of the denoiser
+    float in_reach[CHUNK];                // of the canceller
 
     int pitch;  // of a spectrum: from its real parts to its imaginary ones
     BUFFERS(DECLARE_BUFFER)
@@ -41,20 +42,21 @@ static void free_buffers(Chunk *c) { BUFFERS(FREE_BUFFER) }
 
 INLINE float *state_of(const Chunk *c, int frame) { return c->state.data + frame % c->rows * c->state.row_stride; }
 
-INLINE float *spectrum_of(const Denoiser *d, const Chunk *c, int frame, int channel) {
-    return c->spectra + (frame * d->channels + channel) * 2 * c->pitch;
-}
-
-INLINE float *previous_of(const Denoiser *d, const Chunk *c, int frame, int channel) {
-    return c->previous + (frame * d->channels + channel) * 2 * LOW_BINS;
+INLINE float *spectrum_of(const Framing *f, const Chunk *c, int frame, int channel) {
+    return c->spectra + (frame * f->inputs + channel) * 2 * c->pitch;
 }
 
 // The last two hops of input before this step.
-INLINE float *history_of(const Denoiser *d, float *state, int channel) {
-    return state + d->at.history + channel * 2 * d->transform.hop;
-}
+INLINE float *history_of(const Framing *f, float *state, int channel) { return state + channel * 2 * f->transform.hop; }
 
 // Where a frame starts in `signal`, which has `step` values a frame.
 INLINE float *place_of(const Chunk *c, Rows signal, int frame, int channel, int step) {
     return signal.data + frame % c->rows * signal.row_stride + channel * signal.channel_stride + frame / c->rows * step;
+}
+
+INLINE float side_input(const Chunk *c, Rows values, int frame) { return values.data ? *place_of(c, values, frame, 0, 1) : 0; }
+
+INLINE Rows starting_at(Rows signal, int row, ptrdiff_t offset) {
+    if (signal.data) signal.data += row * signal.row_stride + offset;
+    return signal;
 }

@@ -60,28 +60,29 @@ static void read_transform(Reader *r, Transform *t) {
 
 static int allot(int *used, int size) { return (*used += size) - size; }
 
-// This and the next return the floats in a row of state.
+// This and the next two return the floats in a row of state.
 static int read_denoiser(Reader *r, void *stage) {
     Denoiser *d = stage;
     read_network(r, &d->network);
-    read_transform(r, &d->transform);
-    d->channels = read_size(r, "channels", 1, 64);
-    d->top_bins = d->transform.hop < BINS ? 0 : d->transform.hop + 1 - BINS;
+    read_transform(r, &d->framing.transform);
+    d->framing.inputs = d->framing.outputs = d->channels = read_size(r, "channels", 1, 64);
+    d->top_bins = d->framing.transform.hop < BINS ? 0 : d->framing.transform.hop + 1 - BINS;
     d->bins_to_power = read_vector(r, "bins_to_power", BINS);
     d->bins_to_bands = read_matrix(r, "bins_to_bands", HIGH_BINS, HIGH_BANDS);
     d->bands_to_bins = read_matrix(r, "bands_to_bins", HIGH_BANDS, HIGH_BINS + 1);
     DENOISE_CONSTANTS(READ_CONSTANT)
 
     Offsets *at = &d->at;
+    at->size = framing_size(&d->framing);
     at->dry = allot(&at->size, 1);
     at->keep_key_tones = allot(&at->size, 1);
     at->release = allot(&at->size, 1);
-    at->history = allot(&at->size, d->channels * 2 * d->transform.hop);
-    at->overlap = allot(&at->size, d->channels * d->transform.hop);
     at->level = allot(&at->size, LOW_BINS);
     at->low_bins = allot(&at->size, d->channels * 2 * LOW_BINS);
     at->top = allot(&at->size, 2 * d->top_bins);
     at->spoken = allot(&at->size, 1);
+    at->hush = allot(&at->size, 1);
+    at->has_agent = allot(&at->size, 1);
     at->sums = allot(&at->size, BANDS + 2);
     at->long_sums = allot(&at->size, 2);
     at->lower = allot(&at->size, 2 * d->network.width);
@@ -90,6 +91,33 @@ static int read_denoiser(Reader *r, void *stage) {
     at->removed = allot(&at->size, 1);
     at->alone = allot(&at->size, 1);
     return at->size;
+}
+
+#define READ_SKETCHER(side)                                                                               \
+    (Sketcher){read_matrix(r, side "_first", OUTLINE, PANEL), read_matrix(r, side "_second", PANEL, TRAITS + 1), \
+               read_vector(r, side "_first_bias", PANEL), read_vector(r, side "_second_bias", PANEL)}
+
+static int read_canceller(Reader *r, void *stage) {
+    Canceller *d = stage;
+    read_transform(r, &d->framing.transform);
+    d->framing.inputs = 2, d->framing.outputs = 1;
+    d->sketchers[0] = READ_SKETCHER("microphone");
+    d->sketchers[1] = READ_SKETCHER("reference");
+    d->width = read_size(r, "width", 1, LARGEST_SIZE);
+    d->local = read_bin_layer(r, "local", ANY, ECHO_PLANES + 1);
+    d->summary = read_bin_layer(r, "summary", ANY, d->local.outputs);
+    d->refine = read_bin_layer(r, "refine", ANY, d->local.outputs + ECHO_CONTEXTS + 1);
+    d->head = read_bin_layer(r, "head", 1, d->refine.outputs);
+    d->encode = read_matrix(r, "encode", d->summary.outputs * LOW_BINS + OVERALL, d->width);
+    d->lstm = read_lstm(r, "lstm_input", "lstm_hidden", "lstm_bias", d->width);
+    d->decode = read_matrix(r, "decode", d->width, ECHO_CONTEXTS * LOW_BINS + ECHO_HIGH_BANDS + 1);
+    d->encode_bias = read_vector(r, "encode_bias", d->encode.columns);
+    d->decode_bias = read_vector(r, "decode_bias", d->decode.columns);
+    d->shares = read_vector(r, "shares", ECHO_TAPS);
+    const float *edges = read_vector(r, "high_edges", ECHO_HIGH_BANDS + 1);
+    for (int i = 0; edges && i <= ECHO_HIGH_BANDS; i++) d->high_edges[i] = within(edges[i], "high_edges", LOW_BINS, BINS);
+    ECHO_CONSTANTS(READ_CONSTANT)
+    return framing_size(&d->framing) + sizeof(EchoRow) / sizeof(float) + 2 * d->width;
 }
 
 static int read_leveller(Reader *r, void *stage) {

@@ -55,10 +55,23 @@ typedef struct {
     const Complex *turns, *roots, *chirp, *chirp_spectrum;
 } Transform;
 
-// Where each part of a row's state starts. A new stream's is zero, apart from the first three.
+// A stage on frames of two hops. A row's state starts with two hops of each input, and then a hop of each output.
+typedef struct {
+    Transform transform;
+    int inputs, outputs;
+} Framing;
+
+static inline int framing_size(const Framing *f) { return (2 * f->inputs + f->outputs) * f->transform.hop; }
+
+// How many frames these samples complete.
+static inline ptrdiff_t frames_in(const Framing *f, ptrdiff_t samples) {
+    return samples < f->transform.hop ? 0 : samples / f->transform.hop - 1;
+}
+
+// Where each further part of a row's state starts. A new stream's is zero, apart from the first three.
 // A release clears all from `sums` on.
 typedef struct {
-    int dry, keep_key_tones, release, history, overlap, level, low_bins, top, spoken;
+    int dry, keep_key_tones, release, level, low_bins, top, spoken, hush, has_agent;
     int sums, long_sums, lower, upper, caller, removed, alone, size;
 } Offsets;
 
@@ -70,17 +83,73 @@ typedef struct {
 #define DENOISE_CONSTANTS(X)                                                                                      \
     X(features, MEMORY) X(features, LONG_MEMORY) X(features, SILENCE) X(features, DYNAMIC_RANGE)                  \
     X(features, LOG_SCALE) X(steady, SMOOTHING) X(steady, RISE) X(steady, DEEPEST) X(steady, MARGIN)              \
-    X(steady, TINY) X(release, WORD) X(release, LEAST_REMOVED)
+    X(steady, TINY) X(release, WORD) X(release, LEAST_REMOVED) X(release, SENTENCE_GAP) X(release, HEAD_START)
 
 typedef struct {
+    Framing framing;
     Network network;
-    Transform transform;
     Matrix bins_to_bands, bands_to_bins;
     const float *bins_to_power;
     int channels, top_bins;
     Offsets at;
     DENOISE_CONSTANTS(AS_FLOAT)
 } Denoiser;
+
+// The geometry of speech/echo/.
+enum { ECHO_BANDS = 72, ECHO_HIGH_BANDS = ECHO_BANDS - LOW_BINS, FIRST_PITCH_BIN = 4, PITCH_BINS = 40 };
+enum { LAGS = 112, TRAITS = 16, SKETCH = 2 * PITCH_BINS + TRAITS, OUTLINE = 2 * LOW_BINS + 1 };
+enum { ECHO_TAPS = 16, EARLY_TAPS = 2, HISTORY = LAGS + ECHO_TAPS };
+enum { ECHO_PLANES = 9, BAND_PLANES = 4, OVERALL = BAND_PLANES * ECHO_HIGH_BANDS + 11, ECHO_CONTEXTS = 2 };
+enum { ECHO, AGENT, ECHO_DELAY, ECHO_POWER, ECHO_TOLD };  // the side outputs
+_Static_assert((int)ECHO_TOLD == CHANCES, "kernels/spectral.py makes room for as many of either");
+
+#define ECHO_CONSTANTS(X)                                                                                         \
+    X(hearing, FAINT) X(hearing, SOUND) X(hearing, LOG_SCALE) X(hearing, USUAL_LOG) X(hearing, SMOOTHING)         \
+    X(hearing, FLOOR_RISE) X(hearing, MASKING) X(delay, PRIOR) X(delay, CHANGE) X(delay, MOST_EVIDENCE)           \
+    X(delay, SURE) X(delay, FIRST_LOCK) X(delay, LATER_LOCK) X(linear, DRIFT) X(linear, LEAST_DOUBT)              \
+    X(linear, ERROR_SMOOTHING) X(linear, LEARNT) X(clues, FADING) X(clues, MOST_RATIO) X(clues, COUPLING_FALL)    \
+    X(clues, COUPLING_RISE) X(clues, LONGEST_PULL) X(clues, LOUD_ENOUGH) X(clues, PEAK_FADING)                    \
+    X(clues, HALF_SURE) X(canceller, UNLIKELY) X(canceller, LOUDNESS_FADING) X(canceller, LOUDEST)                \
+    X(canceller, REACH) X(canceller, SPEAKING) X(canceller, UNDER_PEAK) X(canceller, AGENT_FADING)                \
+    X(canceller, BETWEEN_WORDS)
+
+typedef struct {
+    Matrix first, second;
+    const float *first_bias, *second_bias;
+} Sketcher;
+
+typedef struct {
+    Framing framing;
+    Sketcher sketchers[2];  // of the microphone and the reference
+    BinLayer local, summary, refine, head;
+    Matrix encode, decode;
+    Lstm lstm;
+    const float *encode_bias, *decode_bias, *shares;
+    int width, high_edges[ECHO_HIGH_BANDS + 1];
+    ECHO_CONSTANTS(AS_FLOAT)
+} Canceller;
+
+typedef struct {
+    float smoothed[ECHO_BANDS], floor[ECHO_BANDS], contrast[LOW_BINS], previous[2][PITCH_BINS];
+} Ear;
+
+// A row's state after its framing's, named as in speech/echo/. A new stream's is zero, apart from the first.
+typedef struct {
+    float dry, started, heard, played, peak, reach, speaking;
+    Ear ears[2];
+    struct {
+        float sketches[LAGS][SKETCH], high_bands[LAGS][ECHO_HIGH_BANDS], newest;  // rings, from newer to older
+        float chances[LAGS], none, lock, waited;
+    } delay;
+    struct {
+        uint32_t history[HISTORY][LOW_BINS];  // a ring too, of pairs of bfloat16
+        float newest, weights[ECHO_TAPS][2][LOW_BINS], doubts[ECHO_TAPS][LOW_BINS], error[LOW_BINS], loudness;
+    } linear;
+    struct {
+        float played[ECHO_BANDS], coupling[ECHO_BANDS], learnt[ECHO_BANDS], echo[LOW_BINS], peak, age, spoken;
+    } clues;
+    float lstm[];
+} EchoRow;
 
 // These are all of speech/leveller.py.
 #define LEVEL_CONSTANTS(X)                                                                                        \
@@ -120,27 +189,35 @@ typedef struct {
     LEVEL_RAMPS(AS_RAMP)
 } Leveller;
 
-// How many frames, each two hops long, these samples complete.
-static inline ptrdiff_t frames_in(const Denoiser *d, ptrdiff_t samples) {
-    return samples < d->transform.hop ? 0 : samples / d->transform.hop - 1;
-}
-
 // [rows, channels, samples] or [rows, values], with the last axis contiguous. Strides count floats.
 typedef struct {
     float *data;
     ptrdiff_t row_stride, channel_stride;
 } Rows;
 
+// One step of a stage on frames. The last `waiting` samples of the history come before the input.
+typedef struct {
+    int rows, waiting;
+    ptrdiff_t samples;
+    Rows input, state, output, told;
+    Rows echo, agent;  // side inputs, which may have no data
+} Step;
+
+// The side inputs of the gain control, which may have no data.
+typedef struct {
+    Rows near, far, echo;
+} LevelInputs;
+
 // The kernels as compiled for one instruction set.
 typedef struct {
     const char *name;
     int lanes;
-    // The last `waiting` samples of the history come before the input. Returns false if memory ran out.
-    bool (*denoise)(const Denoiser *, int rows, ptrdiff_t samples, int waiting, Rows input, Rows state, Rows output,
-                    Rows chances);
-    // `phase` is how far into a hop the input starts. `near` and `far` have a value for each hop, or no data.
+    // These return false if memory ran out.
+    bool (*denoise)(const Denoiser *, const Step *);
+    bool (*cancel)(const Canceller *, const Step *);
+    // `phase` is how far into a hop the input starts.
     void (*level)(const Leveller *, int rows, ptrdiff_t samples, int phase, Rows input, Rows state, Rows output,
-                  Rows near, Rows far);
+                  const LevelInputs *);
     void (*elu)(ptrdiff_t count, const float *x, float *y);
     void (*project)(int count, int depth, int outputs, Rows lines, Rows weight, Rows result);
 } Path;

@@ -60,8 +60,10 @@ typedef struct {
     double speech, near, far;
 } Evidence;
 
-static Evidence weigh(const Leveller *l, Rows near, Rows far, int row, ptrdiff_t hop) {
-    if (!near.data || !far.data) return (Evidence){1, 0, 0};
+static Evidence weigh(const Leveller *l, const LevelInputs *told, int row, ptrdiff_t hop) {
+    Rows near = told->near, far = told->far, echo = told->echo;
+    if (!near.data || !far.data)
+        return (Evidence){echo.data ? ramp(1 - echo.data[row * echo.row_stride + hop], l->IS_SPEECH) : 1, 0, 0};
     double is_near = near.data[row * near.row_stride + hop], is_far = far.data[row * far.row_stride + hop];
     double speech = is_near + is_far;
     return (Evidence){ramp(speech, l->IS_SPEECH), is_near / (speech + 1e-6), is_far / (speech + 1e-6)};
@@ -133,7 +135,7 @@ static void amplify(const Leveller *l, LevelState *s, int phase, int count, cons
 }
 
 static void level(const Leveller *l, int rows, ptrdiff_t samples, int first_phase, Rows input, Rows state, Rows output,
-                  Rows near, Rows far) {
+                  const LevelInputs *told) {
     for (int index = 0; index < rows; index++) {
         LevelRow *row = (LevelRow *)(state.data + index * state.row_stride);
         const float *x = input.data + index * input.row_stride;
@@ -144,7 +146,7 @@ static void level(const Leveller *l, int rows, ptrdiff_t samples, int first_phas
             count = MIN(l->hop - phase, samples - done);
             copy(row->samples + phase, x + done, count);
             amplify(l, &s, phase, count, x + done, y + done);
-            if (phase + count == l->hop) finish_hop(l, &s, row, weigh(l, near, far, index, hop++));
+            if (phase + count == l->hop) finish_hop(l, &s, row, weigh(l, told, index, hop++));
         }
         memcpy(row->state, &s, sizeof s);
         row->started = 1;

@@ -17,7 +17,9 @@ typedef struct {
     Borrowed borrowed;
     int state_size;
     union {
+        Framing framing;  // with which the next two start
         Denoiser denoiser;
+        Canceller canceller;
         Leveller leveller;
     } stage;
 } Prepared;
@@ -57,38 +59,58 @@ static PyObject *prepare(PyObject *args, const char *kind, int (*read)(Reader *,
 
 static PyObject *prepare_denoiser(PyObject *module, PyObject *args) { return prepare(args, "denoiser", read_denoiser); }
 
+static PyObject *prepare_canceller(PyObject *module, PyObject *args) { return prepare(args, "canceller", read_canceller); }
+
 static PyObject *prepare_leveller(PyObject *module, PyObject *args) { return prepare(args, "leveller", read_leveller); }
 
-static PyObject *denoise(PyObject *module, PyObject *args) {
-    PyObject *capsule, *arrays[4];
-    int waiting;
-    if (!PyArg_ParseTuple(args, "OOOOOi", &capsule, &arrays[0], &arrays[1], &arrays[2], &arrays[3], &waiting))
+// From the arguments (stage, input, state, output, told, waiting) and perhaps (echo, agent). NULL if they are wrong.
+static const Prepared *borrow_step(PyObject *args, const char *kind, Borrowed *b, Step *s) {
+    PyObject *capsule, *input, *state, *output, *told, *echo = Py_None, *agent = Py_None;
+    b->count = 0;
+    if (!PyArg_ParseTuple(args, "OOOOOi|OO", &capsule, &input, &state, &output, &told, &s->waiting, &echo, &agent))
         return NULL;
-    const Prepared *p = PyCapsule_GetPointer(capsule, "denoiser");
+    const Prepared *p = PyCapsule_GetPointer(capsule, kind);
     if (!p) return NULL;
-    const Denoiser *d = &p->stage.denoiser;
+    const Framing *f = &p->stage.framing;
+    Py_ssize_t shape[] = {ANY, f->inputs, ANY}, hop = f->transform.hop;
+    s->input = borrow_rows(b, input, "input", false, 3, shape);
+    require(s->waiting >= 0 && s->waiting < 2 * hop, "waiting", "must be less than a frame");
+    Py_ssize_t rows = s->rows = shape[0], frames = frames_in(f, s->waiting + (s->samples = shape[2]));
+    s->state = borrow_rows(b, state, "state", true, 2, (Py_ssize_t[]){rows, p->state_size});
+    s->output = borrow_rows(b, output, "output", true, 3, (Py_ssize_t[]){rows, f->outputs, frames * hop});
+    s->told = borrow_rows(b, told, "side outputs", true, 3, (Py_ssize_t[]){rows, CHANCES, frames});
+    s->echo = borrow_side_input(b, echo, "echo", rows, frames);
+    s->agent = borrow_side_input(b, agent, "agent", rows, frames);
+    return PyErr_Occurred() ? NULL : p;
+}
+
+static PyObject *end_step(Borrowed *b, bool had_memory) {
+    give_back(b);
+    return PyErr_Occurred() ? NULL : had_memory ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}
+
+static PyObject *denoise(PyObject *module, PyObject *args) {
     Borrowed b;
-    b.count = 0;
-    Py_ssize_t shape[] = {ANY, d->channels, ANY}, hop = d->transform.hop;
-    Rows input = borrow_rows(&b, arrays[0], "input", false, 3, shape);
-    require(waiting >= 0 && waiting < 2 * hop, "waiting", "must be less than a frame");
-    Py_ssize_t rows = shape[0], frames = frames_in(d, waiting + shape[2]);
-    Rows state = borrow_rows(&b, arrays[1], "state", true, 2, (Py_ssize_t[]){rows, p->state_size});
-    Rows output = borrow_rows(&b, arrays[2], "output", true, 3, (Py_ssize_t[]){rows, d->channels, frames * hop});
-    Rows chances = borrow_rows(&b, arrays[3], "chances", true, 3, (Py_ssize_t[]){rows, CHANCES, frames});
-    if (!PyErr_Occurred()) {
-        bool done;
-        WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(d, rows, shape[2], waiting, input, state, output, chances));
-        if (!done) PyErr_NoMemory();
-    }
-    give_back(&b);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    Step step;
+    bool done = false;
+    const Prepared *p = borrow_step(args, "denoiser", &b, &step);
+    if (p) WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(&p->stage.denoiser, &step));
+    return end_step(&b, done);
+}
+
+static PyObject *cancel(PyObject *module, PyObject *args) {
+    Borrowed b;
+    Step step;
+    bool done = false;
+    const Prepared *p = borrow_step(args, "canceller", &b, &step);
+    if (p) WITHOUT_GIL_OR_DENORMALS(done = p->path->cancel(&p->stage.canceller, &step));
+    return end_step(&b, done);
 }
 
 static PyObject *level(PyObject *module, PyObject *args) {
-    PyObject *capsule, *arrays[5];
+    PyObject *capsule, *arrays[6];
     int phase;
-    if (!PyArg_ParseTuple(args, "OOOOiOO", &capsule, &arrays[0], &arrays[1], &arrays[2], &phase, &arrays[3], &arrays[4]))
+    if (!PyArg_ParseTuple(args, "OOOOiOOO", &capsule, arrays, arrays + 1, arrays + 2, &phase, arrays + 3, arrays + 4, arrays + 5))
         return NULL;
     const Prepared *p = PyCapsule_GetPointer(capsule, "leveller");
     if (!p) return NULL;
@@ -101,10 +123,12 @@ static PyObject *level(PyObject *module, PyObject *args) {
     const Leveller *l = &p->stage.leveller;
     require(phase >= 0 && phase < l->hop, "phase", "must lie within a hop");
     Py_ssize_t rows = shape[0], hops = (phase + shape[2]) / l->hop;
-    Rows near = borrow_side_input(&b, arrays[3], "near", rows, hops);
-    Rows far = borrow_side_input(&b, arrays[4], "far", rows, hops);
+    LevelInputs told;
+    told.near = borrow_side_input(&b, arrays[3], "near", rows, hops);
+    told.far = borrow_side_input(&b, arrays[4], "far", rows, hops);
+    told.echo = borrow_side_input(&b, arrays[5], "echo", rows, hops);
     if (!PyErr_Occurred())
-        WITHOUT_GIL_OR_DENORMALS(p->path->level(l, rows, shape[2], phase, input, state, output, near, far));
+        WITHOUT_GIL_OR_DENORMALS(p->path->level(l, rows, shape[2], phase, input, state, output, &told));
     give_back(&b);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
@@ -159,9 +183,11 @@ static PyMethodDef methods[] = {
     {"paths", paths, METH_NOARGS, "The paths that this processor can run, fastest first, with the floats in a vector."},
     {"source_digest", source_digest, METH_NOARGS, "A checksum of the source that this was built from."},
     {"prepare_denoiser", prepare_denoiser, METH_VARARGS, "prepare_denoiser(path, description) -> (denoiser, state size)"},
-    {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, chances, waiting)"},
+    {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, told, waiting, echo, agent)"},
+    {"prepare_canceller", prepare_canceller, METH_VARARGS, "prepare_canceller(path, description) -> (canceller, state size)"},
+    {"cancel", cancel, METH_VARARGS, "cancel(canceller, input, state, output, told, waiting)"},
     {"prepare_leveller", prepare_leveller, METH_VARARGS, "prepare_leveller(path, description) -> (leveller, state size)"},
-    {"level", level, METH_VARARGS, "level(leveller, input, state, output, phase, near, far)"},
+    {"level", level, METH_VARARGS, "level(leveller, input, state, output, phase, near, far, echo)"},
     {"elu", elu, METH_VARARGS, "elu(path, input, output)"},
     {"project", project, METH_VARARGS, "project(path, lines, weight, result)"},
     {0},

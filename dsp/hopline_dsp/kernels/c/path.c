@@ -1,9 +1,10 @@
 // Compiled once for each instruction set, with NAME and LANES given by build.py.
-#include "denoise.h"
+#include "denoise/denoise.h"
+#include "echo/canceller.h"
 #include "layers.h"
 #include "level.h"
 
-#define DEFINE_PATH(name) const Path name##_path = {#name, LANES, denoise, level, elu, project};
+#define DEFINE_PATH(name) const Path name##_path = {#name, LANES, denoise, cancel, level, elu, project};
 #define EXPANDED(macro, argument) macro(argument)
 
 EXPANDED(DEFINE_PATH, NAME)

@@ -9,17 +9,17 @@ INLINE Point untangle(Point own, Point mirrored, Complex turn) {
     return plus(plus(own, conjugate(mirrored)), times(minus(own, conjugate(mirrored)), turn));
 }
 
-static void analyse(const Denoiser *d, Chunk *c) {
-    const Transform *t = &d->transform;
+static void analyse(const Framing *f, Chunk *c) {
+    const Transform *t = &f->transform;
     Point *points[2] = {(Point *)c->points, (Point *)c->other_points};
-    int hop = t->hop, total = c->count * d->channels;
+    int hop = t->hop, total = c->count * f->inputs;
     for (int first = 0; first < total; first += LANES) {
         int lanes = MIN(LANES, total - first);
         Vector *samples = (Vector *)points[0];
         if (lanes < LANES) memset(samples, 0, 2 * hop * sizeof *samples);
         for (int lane = 0; lane < lanes; lane++) {
-            int frame = (first + lane) / d->channels, channel = (first + lane) % d->channels, i = 0;
-            const float *history = history_of(d, state_of(c, frame), channel), *x = place_of(c, c->input, frame, channel, 0);
+            int frame = (first + lane) / f->inputs, channel = (first + lane) % f->inputs, i = 0;
+            const float *history = history_of(f, state_of(c, frame), channel), *x = place_of(c, c->input, frame, channel, 0);
             ptrdiff_t start = c->start + frame / c->rows * hop;
             for (; start + i < 0; i++) ((float *)samples)[i * LANES + lane] = history[2 * hop + start + i];
             for (; i < 2 * hop; i++) ((float *)samples)[i * LANES + lane] = x[start + i];
@@ -40,16 +40,16 @@ static void analyse(const Denoiser *d, Chunk *c) {
 }
 
 // Conjugated on the way in and out, the forward transform serves as the inverse.
-static void synthesise(const Denoiser *d, Chunk *c) {
-    const Transform *t = &d->transform;
+static void synthesise(const Framing *f, Chunk *c) {
+    const Transform *t = &f->transform;
     Point *points[2] = {(Point *)c->points, (Point *)c->other_points};
-    int hop = t->hop, total = c->count * d->channels;
+    int hop = t->hop, total = c->count * f->outputs;
     for (int first = 0; first < total; first += LANES) {
         int lanes = MIN(LANES, total - first);
         Point *bins = points[1];
         if (lanes < LANES) memset(bins, 0, (hop + 1) * sizeof *bins);
         for (int lane = 0; lane < lanes; lane++) {
-            const float *re = c->spectra + (first + lane) * 2 * c->pitch, *im = re + c->pitch;
+            const float *re = spectrum_of(f, c, (first + lane) / f->outputs, (first + lane) % f->outputs), *im = re + c->pitch;
             float *parts = (float *)bins + lane;
             for (int k = 0; k <= hop; k++) parts[2 * k * LANES] = re[k], parts[(2 * k + 1) * LANES] = im[k];
         }
@@ -58,10 +58,10 @@ static void synthesise(const Denoiser *d, Chunk *c) {
         fft(t, points);
         for (int i = 0; i < hop; i++) points[0][i].re *= t->window[2 * i], points[0][i].im *= -t->window[2 * i + 1];
         for (int lane = 0; lane < lanes; lane++) {
-            int frame = (first + lane) / d->channels, channel = (first + lane) % d->channels;
+            int frame = (first + lane) / f->outputs, channel = (first + lane) % f->outputs;
             const float *samples = (const float *)points[0] + lane;
             float *y = place_of(c, c->output, frame, channel, hop);
-            float *overlap = state_of(c, frame) + d->at.overlap + channel * hop;
+            float *overlap = state_of(c, frame) + (2 * f->inputs + channel) * hop;
             for (int i = 0; i < hop; i++) {
                 y[i] = overlap[i] + samples[i * LANES];
                 overlap[i] = samples[(hop + i) * LANES];

@@ -65,7 +65,8 @@ class Network:
         caller = recall.start(rows, traits=len(self.notice_bias) - 1)
         return {"lower": self.lower.start(rows, None), "upper": self.upper.start(rows, None), "caller": caller}
 
-    def __call__(self, heard: Features, state: State) -> Estimate:
+    def __call__(self, heard: Features, echo: Floats, state: State) -> Estimate:
+        """`echo` [rows, frames] is the chance that a frame is only an echo, which is nobody's speech."""
         _, rows, frames, _ = heard.planes.shape
         count = rows * frames
         planes = heard.planes.reshape(PLANES, count, -1)
@@ -81,7 +82,7 @@ class Network:
         encoded = np.concatenate([*planes[:2], *summary, heard.trends.reshape(count, -1)], axis=1) @ self.encode
         encoded += self.encode_bias
         encoded = np.maximum(encoded, 0, out=encoded).reshape(rows, frames, -1)
-        encoded += self._trunk(encoded, heard, state)
+        encoded += self._trunk(encoded, heard, 1 - echo[..., None], state)
         decoded = encoded.reshape(count, -1) @ self.decode
         decoded += self.decode_bias
 
@@ -90,17 +91,17 @@ class Network:
         refined = self.refine @ per_bin
         head = (self.head @ np.maximum(refined, zeros, out=refined)).reshape(-1, count, LOW_BINS)
         high_gains, (speech, _, voice, near) = np.split(sigmoid(decoded[:, width:]).T, [-len(weights.VERDICTS)])
-        chances = np.stack([speech, np.maximum(voice, speech), speech * near, speech * (1 - near)])
+        chances = np.stack([speech, np.maximum(voice, speech), speech * near, speech * (1 - near)]) * (1 - echo.ravel())
         key_tone = decoded[:, weights.VERDICTS.index("key_tone") - len(weights.VERDICTS)]
         return Estimate(sigmoid(context[0] + head[0]), high_gains.T, head[1:], key_tone, chances)
 
-    def _trunk(self, encoded: Floats, heard: Features, state: State) -> Floats:
+    def _trunk(self, encoded: Floats, heard: Features, is_own: Floats, state: State) -> Floats:
         """Two recurrent layers. The lower says when the caller speaks, and the upper hears how well each frame fits."""
         rows, frames, width = encoded.shape
         lower = self.lower.step(encoded.swapaxes(1, 2), state["lower"]).swapaxes(1, 2).reshape(-1, width)
         noticed = (lower @ self.notice + self.notice_bias).reshape(rows, frames, -1)
         # Squared, so that a long run of doubtful frames teaches next to nothing.
-        speaking = np.square(sigmoid(noticed[..., :1])) * heard.sounding
+        speaking = np.square(sigmoid(noticed[..., :1])) * heard.sounding * is_own
         values = np.concatenate([heard.level, np.tanh(noticed[..., 1:])], axis=-1)
         compared, state["caller"] = recall.compare(values, speaking, state["caller"])
         reminded = (lower + compared.reshape(len(lower), -1) @ self.remind).reshape(rows, frames, width)

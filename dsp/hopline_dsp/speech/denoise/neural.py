@@ -9,7 +9,7 @@ from hopline_dsp.speech.denoise import features, release, steady
 from hopline_dsp.speech.denoise.features import BINS, LOW_BINS
 from hopline_dsp.speech.denoise.network import SIDE_OUTPUTS, Network
 from hopline_dsp.stages import NOTHING, Block, Stage, State, hand_out, join
-from hopline_dsp.stages.side_outputs import SPEECH, VOICE
+from hopline_dsp.stages.side_outputs import AGENT, ECHO, SIDE_INPUTS, SPEECH, VOICE, take_side_input
 
 # Above 8 kHz, which the network never hears, the gain follows the mean of these bins': 5 to 7 kHz.
 _BINS_THAT_GUIDE_THE_TOP = slice(100 - LOW_BINS, 140 - LOW_BINS)
@@ -28,7 +28,7 @@ class NeuralSuppressor(Stage):
         state: State = {"features": features.start(rows, self.channels), "network": self.network.start(rows)}
         if self.top_bins:
             state["top"] = steady.start(rows, self.top_bins)
-        state |= {"release": release.start(rows), "keep_key_tones": np.empty((rows, 1), np.float32)}
+        state |= {"release": release.start(rows), "keep_key_tones": np.empty((rows, 1), np.float32), SIDE_INPUTS: {}}
         self.update(state, params)
         return state
 
@@ -49,11 +49,13 @@ class NeuralSuppressor(Stage):
         if bins < BINS:
             low_band = np.concatenate([x, np.zeros((*x.shape[:3], BINS - bins), x.dtype)], axis=3)
         heard = features.extract(low_band, state["features"])
-        estimate = self.network(heard, state["network"])
+        told = (take_side_input(state, name, frames) for name in (ECHO, AGENT))
+        echo, agent = (np.zeros((rows, frames), np.float32) if each is None else each for each in told)
+        estimate = self.network(heard, echo, state["network"])
         chances = dict(zip(SIDE_OUTPUTS, estimate.chances.reshape(-1, rows, frames), strict=True))
         for name in self.network.side_outputs:
             hand_out(state, name, chances[name])
-        if (due := release.is_due(chances[SPEECH], chances[VOICE], state["release"])).any():
+        if (due := release.is_due(chances[SPEECH], chances[VOICE], agent, state["release"])).any():
             _forget(state, due)
 
         gain = np.concatenate([estimate.low_gains, estimate.high_gains @ self.bands_to_bins], axis=1)

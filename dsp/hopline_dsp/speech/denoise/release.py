@@ -13,9 +13,13 @@ WORD = 15  # of unbroken speech, which shows that the caller is still there
 LEAST_REMOVED = 10  # before the clock starts; the end of the caller's own word can pass for less
 _MARGIN = 30  # for those, and for the network to find its feet
 
+# A caller answers when the agent stops. So once the agent has been heard, only its pauses count, and they count twice.
+# The gaps between its sentences do not, and a pause gets back the time that it took to tell it from one.
+SENTENCE_GAP, HEAD_START = 50, 140
+
 
 def start(rows: int) -> State:
-    return {name: np.zeros(rows, np.float32) for name in ("limit", "spoken", "removed", "alone")}
+    return {name: np.zeros(rows, np.float32) for name in ("limit", "spoken", "removed", "alone", "hush", "has_agent")}
 
 
 def limit(release_s: float) -> float:
@@ -25,17 +29,21 @@ def limit(release_s: float) -> float:
 
 def hops_left(state: State) -> float:
     """No row is due before so many more hops."""
-    return float(max((state["limit"] - state["alone"]).min(), 1))
+    return float(max((state["limit"] - state["alone"] - HEAD_START).min() / 2, 1))
 
 
-def is_due(speech: Floats, voice: Floats, state: State) -> NDArray[np.bool_]:
-    """Count the next chances [rows, hops], at most `hops_left` of them, and say which rows must now start afresh."""
-    spoken, removed, alone = state["spoken"], state["removed"], state["alone"]
-    for is_caller, is_anyone in zip(speech.T > 0.5, voice.T > 0.5, strict=True):
+def is_due(speech: Floats, voice: Floats, agent: Floats, state: State) -> NDArray[np.bool_]:
+    """Count the next hops [rows, hops], at most `hops_left` of them, and say which rows must now start afresh."""
+    spoken, removed, alone, hush, has_agent = (
+        state[name] for name in ("spoken", "removed", "alone", "hush", "has_agent")
+    )
+    for is_caller, is_anyone, is_agent in zip(speech.T > 0.5, voice.T > 0.5, agent.T > 0.5, strict=True):
+        hush, has_agent = np.maximum(hush - 1, np.float32(SENTENCE_GAP) * is_agent), np.maximum(has_agent, is_agent)
         spoken = np.minimum(spoken + 1, WORD) * is_caller
         has_gone = spoken < WORD
         removed = np.minimum(removed + (is_anyone & ~is_caller), LEAST_REMOVED) * has_gone
-        alone = (alone + (removed == LEAST_REMOVED)) * has_gone
-    due: NDArray[np.bool_] = alone >= state["limit"]
-    state.update(spoken=spoken, removed=removed * ~due, alone=alone * ~due)
+        counts = (removed == LEAST_REMOVED) & (hush == 0)
+        alone = (alone + counts * (1 + has_agent)) * has_gone
+    due: NDArray[np.bool_] = counts & (alone >= state["limit"] - HEAD_START * has_agent)
+    state.update(spoken=spoken, removed=removed * ~due, alone=alone * ~due, hush=hush, has_agent=has_agent)
     return due

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from starlette.types import Scope
 
 from hopline_app.core.errors import ServiceError
-from hopline_app.relay.checks import SIGNATURE_HEADER, Checks
+from hopline_app.relay.checks import Checks
+from hopline_app.relay.legs.upstream import UpstreamRequest
 from hopline_app.relay.table import RelayTable
 from hopline_client.messages import KEY_SUBPROTOCOL
 
@@ -17,18 +17,8 @@ Header = tuple[str, str]
 # These belong to one connection, or say where it came from, which a caller must not be able to claim.
 _NOT_PASSED = re.compile(
     r"host|connection|upgrade|keep-alive|te|trailer|transfer-encoding|content-length|expect|date|server"
-    r"|proxy-.*|sec-websocket-.*|forwarded|x-forwarded-.*|x-real-ip"
+    r"|proxy-.*|sec-websocket-.*|forwarded|x-forwarded-.*|x-real-ip|hopline-session-id"
 )
-
-
-@dataclass(frozen=True, repr=False)
-class UpstreamRequest:
-    upstream: str
-    """The table's own URL, which alone says where to connect."""
-    target: str
-    """The path and the query."""
-    headers: list[Header]
-    subprotocols: list[str]
 
 
 def upstream_request(
@@ -47,8 +37,8 @@ def upstream_request(
 
     offered = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"])
     headers = [header for header in end_to_end(offered) if is_free_of_keys(header[1])]
-    if signature := checks.sign(_extended(table.agent_url or table.upstream, below, query)):
-        headers = [header for header in headers if header[0] != SIGNATURE_HEADER] + [(SIGNATURE_HEADER, signature)]
+    own = checks.credentials(_extended(table, table.agent_url or table.upstream, below, query), dict(headers))
+    headers = [each for each in headers if each[0] not in own] + [(name, value) for name, value in own.items() if value]
     if client := scope.get("client"):
         headers.append(("x-forwarded-for", client[0]))
 
@@ -56,7 +46,7 @@ def upstream_request(
     if len(kept := list(filter(is_free_of_keys, subprotocols))) < len(subprotocols):
         subprotocols = [name for name in kept if name != KEY_SUBPROTOCOL]
 
-    url = urlsplit(_extended(table.upstream, below, query))
+    url = urlsplit(_extended(table, table.upstream, below, query))
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
     return UpstreamRequest(table.upstream, target, headers, subprotocols)
 
@@ -73,10 +63,7 @@ def _words(text: str) -> list[str]:
     return [text, text.partition(" ")[2].strip(), text.partition("=")[2], *re.split(r"[\s,;=]+", text)]
 
 
-def _extended(url: str, below: str, query: str) -> str:
-    """Some clients append the path that the upstream already ends with, as Deepgram's do with /v1/listen."""
+def _extended(table: RelayTable, url: str, below: str, query: str) -> str:
     parts = urlsplit(url)
-    path = parts.path
-    if not path.rstrip("/").endswith(below.rstrip("/")):
-        path = path.rstrip("/") + below
+    path = table.speaks.upstream_path(parts.path, below)
     return parts._replace(path=path, query="&".join(filter(None, (parts.query, query)))).geturl()

@@ -1,25 +1,35 @@
 """Puts a track's numbered packets back in order, so that the pipeline hears them as they were spoken."""
 
-from hopline_app.relay.dialects.base import Packet
+from collections import deque
+
+from hopline_app.relay.dialects.shared.base import Packet
 
 _MOST_EARLY = 2
-_MOST_LATE = 50  # further back than this, the numbers have begun again
+_REMEMBERED = 50
 
 
 class Reorder:
+    """Numbers that make no sense are taken to have begun again, so no numbering leaves a call uncleaned."""
+
     def __init__(self) -> None:
         self._next: int | None = None
         self._early: dict[int, Packet] = {}
         self._skips = False  # whether the numbers seem to go up by more than one, so that waiting would be in vain
+        self._missing: deque[int] = deque(maxlen=_REMEMBERED)
+        self._seen: deque[tuple[int, float | None, int]] = deque(maxlen=_REMEMBERED)
 
     def add(self, packet: Packet, number: int) -> list[Packet]:
         """The packets whose turn has come. A repeat, or one that was given up on, is made ready as it is."""
-        due = []
-        if self._next is None or number < self._next - _MOST_LATE:
-            due, self._next = self.release(), number
-        if number < self._next or number in self._early:
+        due, mark = [], (number, packet.at_s, hash(packet.audio))
+        is_behind = self._next is not None and (number < self._next or number in self._early)
+        if is_behind and (number in self._missing or mark in self._seen):
+            self._missing = deque((each for each in self._missing if each != number), _REMEMBERED)
             packet.ready = True
             return []
+        self._seen.append(mark)
+        if self._next is None or is_behind or number > self._next + _REMEMBERED:
+            due, self._next = self.release(), number
+            self._missing.clear()
         self._early[number] = packet
         while self._next in self._early:
             due.append(self._early.pop(self._next))
@@ -33,6 +43,8 @@ class Reorder:
     def release(self) -> list[Packet]:
         """Stop waiting for those that are missing."""
         numbers = sorted(self._early)
-        if numbers:
+        if numbers and self._next is not None:
+            if numbers[-1] - self._next - len(numbers) < _MOST_EARLY:  # after a wider gap, a stray may have made it
+                self._missing.extend(set(range(self._next, numbers[-1])) - set(numbers))
             self._next = numbers[-1] + 1
         return [self._early.pop(number) for number in numbers]

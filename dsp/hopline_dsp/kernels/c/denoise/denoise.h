@@ -1,9 +1,9 @@
 // The whole hop of `denoise` and `isolate`: as speech/denoise/neural.py, speech/denoise/steady.py and the attenuation limit.
 #pragma once
 
+#include "../steps.h"
 #include "network.h"
 #include "release.h"
-#include "spectrum.h"
 
 // Above 8 kHz: the network's one `gain`, less whatever a bin never falls below.
 static void top_gains(const Denoiser *d, Chunk *c, int frame, float gain, float *gains) {
@@ -31,13 +31,13 @@ static void filter(const Denoiser *d, Chunk *c, int frame, const Estimate *e) {
     float wet = (1 - untouched) * (1 - limit), dry = untouched * (1 - limit) + limit;
 
     for (int channel = 0; channel < d->channels; channel++) {
-        float *re = spectrum_of(d, c, frame, channel), *im = re + c->pitch;
+        float *re = spectrum_of(&d->framing, c, frame, channel), *im = re + c->pitch;
         const float *before_re = previous_of(d, c, frame, channel), *before_im = before_re + LOW_BINS;
         float near_re[LOW_BINS + 2], near_im[LOW_BINS + 2];  // bin k is at k + 1
         near_re[0] = near_im[0] = 0;
         copy(near_re + 1, re, LOW_BINS + 1);
         copy(near_im + 1, im, LOW_BINS + 1);
-        VECTORISE for (int k = 0; k <= d->transform.hop; k++) {
+        VECTORISE for (int k = 0; k <= d->framing.transform.hop; k++) {
             float gain = wet * gains[k] + dry;
             re[k] *= gain, im[k] *= gain;
         }
@@ -51,10 +51,9 @@ static void filter(const Denoiser *d, Chunk *c, int frame, const Estimate *e) {
     }
 }
 
-static void reserve_buffers(const Denoiser *d, Chunk *c, size_t count) {
+static void reserve_for_denoising(const void *stage, Chunk *c, size_t count) {
+    const Denoiser *d = stage;
     const Network *n = &d->network;
-    c->pitch = whole_panels(BINS + d->top_bins);
-    c->spectra = reserve(c, count * d->channels * 2 * c->pitch);
     c->previous = reserve(c, count * d->channels * 2 * LOW_BINS);
     c->described = reserve(c, count * n->encode.depth);
     c->per_bin = reserve(c, count * n->refine.inputs * LOW_BINS);
@@ -66,54 +65,20 @@ static void reserve_buffers(const Denoiser *d, Chunk *c, size_t count) {
     c->decoded = reserve(c, count * n->decode.columns);
     c->refined = reserve(c, n->refine.outputs * LOW_BINS);
     c->gains = reserve(c, MAX(c->pitch, LOW_BINS + d->bands_to_bins.columns));
-    c->points = reserve(c, (d->transform.size + 1) * 2 * LANES);
-    c->other_points = reserve(c, (d->transform.size + 1) * 2 * LANES);
 }
 
-INLINE Rows starting_at(Rows signal, int row, ptrdiff_t offset) {
-    signal.data += row * signal.row_stride + offset;
-    return signal;
+static void denoise_chunk(const void *stage, Chunk *c) {
+    const Denoiser *d = stage;
+    run_trunk(d, c);
+    for (int frame = 0; frame < c->count; frame++) {
+        Estimate estimate;
+        estimate_frame(&d->network, c, frame, &estimate);
+        for (int i = 0; i < CHANCES; i++) *place_of(c, c->told, frame, i, 1) = estimate.chances[i];
+        count_towards_release(d, state_of(c, frame), estimate.chances, side_input(c, c->agent, frame) > 0.5f);
+        filter(d, c, frame, &estimate);
+    }
 }
 
-static bool run_frames(const Denoiser *d, int rows, ptrdiff_t frames, int waiting, Rows input, Rows state, Rows output,
-                       Rows chances) {
-    // Rows come before frames, since only rows share the reading of the recurrent weights.
-    int most_rows = MIN(rows, MAX(CHUNK / frames, TALLEST)), most_frames = MIN(frames, CHUNK / most_rows);
-    int hop = d->transform.hop;
-    Chunk c = {0};
-    reserve_buffers(d, &c, most_rows * most_frames);
-    for (int row = 0; row < rows && !c.out_of_memory; row += most_rows)
-        for (ptrdiff_t first = 0; first < frames; first += c.count / c.rows) {
-            c.rows = MIN(most_rows, rows - row);
-            c.state = starting_at(state, row, 0), c.chances = starting_at(chances, row, first);
-            c.count = c.rows * frames_left(d, &c, MIN(most_frames, frames - first));
-            c.start = first * hop - waiting;
-            c.input = starting_at(input, row, 0), c.output = starting_at(output, row, first * hop);
-            analyse(d, &c);
-            run_trunk(d, &c);
-            for (int frame = 0; frame < c.count; frame++) {
-                Estimate estimate;
-                estimate_frame(&d->network, &c, frame, &estimate);
-                for (int i = 0; i < CHANCES; i++) *place_of(&c, c.chances, frame, i, 1) = estimate.chances[i];
-                count_towards_release(d, state_of(&c, frame), estimate.chances);
-                filter(d, &c, frame, &estimate);
-            }
-            synthesise(d, &c);
-        }
-    free_buffers(&c);
-    return !c.out_of_memory;
-}
-
-static bool denoise(const Denoiser *d, int rows, ptrdiff_t samples, int waiting, Rows input, Rows state, Rows output,
-                    Rows chances) {
-    ptrdiff_t frames = frames_in(d, waiting + samples);
-    if (frames && !run_frames(d, rows, frames, waiting, input, state, output, chances)) return false;
-    int fresh = MIN(samples, 2 * d->transform.hop), kept = 2 * d->transform.hop - fresh;
-    for (int row = 0; row < rows; row++)
-        for (int channel = 0; channel < d->channels; channel++) {
-            float *history = history_of(d, starting_at(state, row, 0).data, channel);
-            memmove(history, history + fresh, kept * sizeof *history);
-            copy(history + kept, starting_at(input, row, channel * input.channel_stride + samples - fresh).data, fresh);
-        }
-    return true;
+static bool denoise(const Denoiser *d, const Step *step) {
+    return take_step(d, &d->framing, step, (Work){reserve_for_denoising, frames_before_release, denoise_chunk});
 }

@@ -1,4 +1,4 @@
-"""AudioSocket's way in: a TCP listener for each relay."""
+"""The way in for a dialect on plain TCP: a listener for each relay."""
 
 import asyncio
 import socket
@@ -37,16 +37,20 @@ def bind(address: str, shared: bool) -> socket.socket:
 
 @asynccontextmanager
 async def listening(bound: socket.socket, relay: Relay, switchboard: Switchboard) -> AsyncIterator[None]:
+    framing = relay.table.speaks.framing
+    assert framing
     calls: set[asyncio.Task[None]] = set()
 
     def on_connected(near: TcpLeg) -> None:
         calls.add(call := asyncio.create_task(_take_call(near, relay, switchboard)))
         call.add_done_callback(calls.discard)
 
-    server = await asyncio.get_running_loop().create_server(lambda: TcpLeg(on_connected), sock=bound, backlog=2048)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: TcpLeg(framing, on_connected), sock=bound, backlog=2048
+    )
     host, port = bound.getsockname()[:2]
-    log.info("relay %s takes AudioSocket calls on %s:%d", relay.name, host, port)
-    # AudioSocket cannot say "try another", but a proxy does so when a connection is refused.
+    log.info("relay %s takes %s calls on %s:%d", relay.name, relay.table.speaks.__name__, host, port)
+    # Such a protocol cannot say "try another", but a proxy does so when a connection is refused.
     draining = asyncio.create_task(switchboard.draining.wait())
     draining.add_done_callback(lambda _: server.close())
     try:
@@ -65,8 +69,9 @@ async def _take_call(near: TcpLeg, relay: Relay, switchboard: Switchboard) -> No
             metrics.REFUSALS.labels(refusal.code).inc()
             return
         with suppress(ServiceError), switchboard.session(relay) as session:
-            async with relay.connecting(TcpLeg()) as far:
+            async with relay.connecting(TcpLeg(near.framing)) as far:
                 pass
-            await switchboard.connect(relay, session, near, far, {})
+            await switchboard.connect(relay, session, near, far, {}, {})
     finally:
-        await near.close(Close(CloseCode.INTERNAL_ERROR), _FAREWELL_S)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(near.close(Close(CloseCode.INTERNAL_ERROR)), _FAREWELL_S)

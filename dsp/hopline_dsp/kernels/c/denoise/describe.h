@@ -1,15 +1,19 @@
 // What the network sees of a spectrum, as speech/denoise/features.py.
 #pragma once
 
-#include "chunk.h"
-#include "multiply.h"
+#include "../chunk.h"
+#include "../multiply.h"
+
+INLINE float *previous_of(const Denoiser *d, const Chunk *c, int frame, int channel) {
+    return c->previous + (frame * d->channels + channel) * 2 * LOW_BINS;
+}
 
 // The power of `count` bins from `first`, as a mean over the channels.
 static void mean_power(const Denoiser *d, const Chunk *c, int frame, int first, int count, float *power) {
     float share = 1.0f / d->channels;
     fill(power, 0, count);
     for (int channel = 0; channel < d->channels; channel++) {
-        const float *re = spectrum_of(d, c, frame, channel) + first, *im = re + c->pitch;
+        const float *re = spectrum_of(&d->framing, c, frame, channel) + first, *im = re + c->pitch;
         VECTORISE for (int k = 0; k < count; k++) power[k] += share * (re[k] * re[k] + im[k] * im[k]);
     }
 }
@@ -21,7 +25,7 @@ static void describe_phases(const Denoiser *d, Chunk *c, int frame, float power,
     floor /= power;
     memset(planes, 0, 4 * sizeof *planes);
     for (int channel = 0; channel < d->channels; channel++) {
-        const float *re = spectrum_of(d, c, frame, channel), *im = re + c->pitch;
+        const float *re = spectrum_of(&d->framing, c, frame, channel), *im = re + c->pitch;
         float *kept = state_of(c, frame) + d->at.low_bins + channel * 2 * LOW_BINS;
         float *before = previous_of(d, c, frame, channel);
         VECTORISE for (int k = 0; k < 2 * LOW_BINS; k++) before[k] = k & 1 ? -kept[k] : kept[k];

@@ -12,14 +12,15 @@ from hopline_app.core.errors import ServiceError
 from hopline_app.core.service import Session
 from hopline_app.network.origins import origin_is_allowed
 from hopline_app.network.responses import error_response, refuse
-from hopline_app.relay.handshake import UpstreamRequest, end_to_end, upstream_request
+from hopline_app.network.short_cut import short_cut_of
+from hopline_app.relay.entries.handshake import end_to_end, upstream_request
 from hopline_app.relay.legs.asgi import AsgiLeg
-from hopline_app.relay.legs.base import DROPPED
-from hopline_app.relay.legs.upstream import UpstreamLeg
+from hopline_app.relay.legs.upstream import UpstreamLeg, UpstreamRequest
 from hopline_app.relay.relay import Relay
 from hopline_app.relay.switchboard import Switchboard
 
 _PATH = re.compile(r"/v1/relay/([^/]*)(.*)", re.DOTALL)
+_LONGEST_ANSWER_BYTES = 32 << 20  # the operator has chosen the upstream, and an agent may send minutes in one message
 
 
 async def take_call(websocket: WebSocket, relays: Mapping[str, Relay], switchboard: Switchboard) -> None:
@@ -57,7 +58,9 @@ def _admit(
 async def _put_through(
     websocket: WebSocket, relay: Relay, request: UpstreamRequest, session: Session, switchboard: Switchboard
 ) -> None:
-    far = UpstreamLeg(request, switchboard.service.settings.max_message_bytes, relay.table.hang_timeout_s)
+    settings = switchboard.service.settings
+    request.headers.append(("hopline-session-id", session.id))
+    far = UpstreamLeg(request, max(settings.max_message_bytes, _LONGEST_ANSWER_BYTES), relay.table.hang_timeout_s)
     async with relay.connecting(far):
         answer = await far.answer
         if answer is None or not (far.accepted or 400 <= answer.status_code < 600):
@@ -74,11 +77,14 @@ async def _put_through(
             await _deny(websocket, refusal)
             return
         with suppress(WebSocketDisconnect, OSError):  # the provider gave up meanwhile
+            short_cut = short_cut_of(websocket.scope)
+            short_cut.allow(relay.table.speaks.largest_message)
+            short_cut.linger(settings.idle_timeout_s)
             await websocket.accept(far.subprotocol, headers)
             query = QueryParams(request.target.partition("?")[2])
-            await switchboard.connect(relay, session, AsgiLeg(websocket), far, query)
+            await switchboard.connect(relay, session, AsgiLeg(websocket), far, query, dict(passed))
     finally:
-        await far.close(DROPPED, 0)
+        far.transport.abort()
 
 
 async def _deny(websocket: WebSocket, response: Response) -> None:

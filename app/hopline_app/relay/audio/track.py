@@ -2,10 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from hopline_app.relay.dialects.base import Dialect, Packet
+import numpy as np
+
+from hopline_app.relay.dialects.shared.base import Dialect, Packet
+from hopline_app.relay.formats import UnsupportedAudioError, smoothest_reading, swap_bytes
 from hopline_client.filters.delay_line import DelayLine
+
+_AGREEING_PACKETS, _MOST_DOUBTFUL_PACKETS = 3, 500
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,8 @@ class Pipe:
     finish: Callable[[], object]
     latency: int
     hop: int
+    takes_reference: bool = False
+    """Whether it is fed one more channel, with what the caller hears."""
 
 
 class Track:
@@ -34,20 +41,51 @@ class Track:
             line.lengthen(1000 * self.latency_s)
         self._lookahead = latency + -latency % hop  # the most that the pipeline may keep
 
+        self._read_as, self._little_endian = first.format, replace(first.format, is_big_endian=False)
+        self._to_agree, self._patience = _AGREEING_PACKETS, _MOST_DOUBTFUL_PACKETS
+        self._silent_byte: int | None = first.audio[0]  # while the track has held no other
+        self._partial = b""  # of a sample, which waits to be paired with the reference's
+
         self._is_cleaning = True
         self._waiting: deque[Packet] = deque()
         self._last: Packet | None = None  # unless all of it has been asked for
         self._out_at_tick = self._in_at_tick = 0
         self._lag_s = 0.0
 
-    def add(self, packet: Packet) -> None:
+    def check(self, packet: Packet) -> None:
+        """Raises `UnsupportedAudioError` if its samples belie the format, or could not be put back as they are."""
+        if self._to_agree and self._patience:
+            if self._silent_byte is None or packet.audio.count(self._silent_byte) < len(packet.audio):
+                self._silent_byte, self._patience = None, self._patience - 1
+            # Such silence says nothing of the format, and cleaned silence of a wrong format would be a bang.
+            packet.is_kept = self._silent_byte is not None
+            reading = smoothest_reading(packet.audio[-self._line.end % self._line.frame_bytes :], self._read_as)
+            is_swapped = {reading, self._read_as.reading} == {"s16le", "s16be"}
+            if is_swapped and self._dialect.table.byte_order is None:
+                self._read_as = self._read_as.read_as(str(reading))
+            elif reading == self._read_as.reading:
+                self._to_agree -= 1
+            elif reading:
+                raise UnsupportedAudioError(
+                    f"the audio is said to be {self._read_as.reading}, but looks like {reading}"
+                )
+        if self._read_as.is_big_endian and (len(packet.audio) | self._line.end) % 2:
+            raise UnsupportedAudioError("big-endian audio that is split inside a sample")
+
+    def add(self, packet: Packet, *, is_filler: bool = False) -> None:
         """The packet becomes `ready` when its audio has been replaced."""
-        self._last = packet
+        self._last, audio = packet, packet.audio
         self._waiting.append(packet)
-        self._line.put_dry(audio := packet.audio)
+        if self._read_as.is_big_endian:
+            packet.format, audio = self._read_as, swap_bytes(audio)
+        elif packet.format.is_big_endian:
+            packet.format = self._read_as
+        self._line.put_dry(audio)
         self._cut()
         if self._is_cleaning:
-            self._pipe.feed(audio)
+            self._pipe.feed(
+                self._with_reference(audio, packet.at_s, is_filler) if self._pipe.takes_reference else audio
+            )
 
     def take(self, output: bytes) -> None:
         self._line.put_wet(output)
@@ -61,7 +99,8 @@ class Track:
         if self._last is None:
             return None
         silence, is_shifted = self._line.silence(self._lookahead), self.is_shifted
-        self.add(filler := self._dialect.after(self._last, silence) if is_shifted else Packet(self.format, silence))
+        filler = self._dialect.after(self._last, silence) if is_shifted else Packet(self.format, silence)
+        self.add(filler, is_filler=True)
         self._last = None
         return filler if is_shifted else None
 
@@ -71,7 +110,10 @@ class Track:
         if end:
             self._waiting.append(end)
         self._lookahead = 0
-        self._pipe.finish() if self._is_cleaning else self._cut()
+        if self._is_cleaning:
+            self._pipe.feed(self._partial)
+            self._pipe.finish()
+        self._cut()
         return end
 
     @property
@@ -99,13 +141,34 @@ class Track:
         self._is_cleaning = False
         self._cut()
 
+    def abandon(self) -> None:
+        """The format is wrong, so even a fade or a delay would be noise. Each packet keeps its own audio."""
+        while self._waiting:
+            self._waiting.pop().ready = True
+        self._is_cleaning, self._last = False, None
+
+    def _with_reference(self, audio: bytes, at_s: float | None, is_filler: bool) -> bytes:
+        width = self._line.frame_bytes
+        if self._partial or len(audio) % width:
+            audio = self._partial + audio
+            audio, self._partial = audio[: (whole := len(audio) // width * width)], audio[whole:]
+        size = len(audio)
+        played = self._line.silence(size) if is_filler else self._dialect.playout.take(self._little_endian, size, at_s)
+        if width == 1:
+            both = bytearray(2 * size)
+            both[::2], both[1::2] = audio, played
+            return bytes(both)
+        return np.frombuffer(audio + played, f"u{width}").reshape(2, -1).T.tobytes()
+
     def _cut(self) -> None:
         waiting, line = self._waiting, self._line
         if not self._is_cleaning:
             line.settle_dry(len(line.dry))
         while waiting and len(line.settled) >= (size := len(waiting[0].audio)):
             packet = waiting.popleft()
-            packet.audio, packet.ready = line.take(size), True
+            audio, packet.ready = line.take(size), True
+            if not packet.is_kept:
+                packet.audio = swap_bytes(audio) if packet.format.is_big_endian else audio
 
 
 def _can_wait(packet: int, latency: int, hop: int) -> bool:

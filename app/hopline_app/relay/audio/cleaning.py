@@ -4,22 +4,18 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hopline_app.relay.dialects.base import (
-    AudioFormat,
-    Cue,
-    Dialect,
-    Message,
-    Packet,
-    UnsupportedAudioError,
-)
-from hopline_app.relay.reorder import Reorder
-from hopline_app.relay.track import Pipe, Track
+from hopline_app.core.errors import as_hopline_error
+from hopline_app.relay.audio.reorder import Reorder
+from hopline_app.relay.audio.track import Pipe, Track
+from hopline_app.relay.dialects.shared.base import Cue, Dialect, Message, Packet
+from hopline_app.relay.formats import UnsupportedAudioError
 
 _MOST_TRACKS = 8  # each change of format makes a new one
 _MOST_HELD_BYTES = 1 << 18
 _MESSAGE_OVERHEAD = 200
 _FEW_MESSAGES = 4
 _OPENING_S = 2  # the first call in a format waits while its plan is built
+_FORMAT_S = 1
 _BLOCKING_S = 0.05
 
 
@@ -27,24 +23,28 @@ _BLOCKING_S = 0.05
 class Hooks:
     send: Callable[[Message], object]
     """Pass a message on."""
-    open: Callable[[AudioFormat], object]
-    """Find a pipeline for a track, and later call `Cleaning.opened` or `Cleaning.give_up`."""
+    open: Callable[[Packet], object]
+    """Find a pipeline for the track that this packet begins, and later call `Cleaning.opened` or `give_up`."""
     gave_up: Callable[[str, str], object]
     """Told once, with the reason and its details, that no pipeline is needed any more."""
+    heard: Callable[[Message], object] = lambda message: None
+    """Told of the first message with audio, before any is held."""
 
 
 class Cleaning:
     """Every message goes on, in the order that it came in. Only the audio in it changes."""
 
     def __init__(self, dialect: Dialect, max_wait_s: float, hooks: Hooks) -> None:
-        self._dialect, self._max_wait_s, self._hooks, self._send = dialect, max_wait_s, hooks, hooks.send
+        self._dialect, self._max_wait_s, self._hooks, self.send = dialect, max_wait_s, hooks, hooks.send
         self.active = True
+        self._has_heard = False
         self._tracks: dict[str, Track] = {}
         self._every_track: list[Track] = []
         self._reorders: defaultdict[str, Reorder] = defaultdict(Reorder)
 
-        # Messages are `unread` while a pipeline is being opened, and then `held` until they and all before are ready.
-        self._opening: Packet | None = None
+        # Messages are `unread` while a pipeline or a format is awaited, and then `held` until all up to them are ready.
+        self._awaited: Packet | Cue | None = None
+        self._waits_for_a_format = True
         self._unread: deque[Message | Cue] = deque()
         self._held: deque[tuple[Packet | Message, int]] = deque()
         self._bytes = 0
@@ -61,13 +61,22 @@ class Cleaning:
     def is_empty(self) -> bool:
         return not (self._held or self._unread)
 
+    @property
+    def has_cleaned(self) -> bool:
+        return bool(self._every_track)
+
+    @property
+    def needs_a_format(self) -> bool:
+        """If so, call `resume` after each message of the far side."""
+        return self._awaited is Cue.WAIT
+
     def receive(self, message: Message | Cue) -> None:
         """Take the near side's next message, or `Cue.FINISH` when it has closed."""
-        if self._opening:
+        if self._awaited:
             self._unread.append(message)
             self._bytes += _cost(message)
         elif isinstance(message, Cue):
-            self._obey(message)
+            self._obey(message, may_add_audio=self._dialect.may_end_with_audio())
         elif self.active or self._tracks:
             self._read(message)
         else:
@@ -76,13 +85,13 @@ class Cleaning:
 
     def opened(self, pipe: Pipe) -> Track:
         """The pipeline that `Hooks.open` asked for. Pass its output to `take` with the track, then call `resume`."""
-        assert self._opening
-        track = self._tracks[self._opening.track] = Track(self._opening, pipe, self._dialect)
+        assert isinstance(self._awaited, Packet)
+        track = self._tracks[self._awaited.track] = Track(self._awaited, pipe, self._dialect)
         self._every_track.append(track)
         return track
 
     def resume(self) -> None:
-        unread, self._unread, self._opening = self._unread, deque(), None
+        unread, self._unread, self._awaited = self._unread, deque(), None
         for message in unread:
             self._bytes -= _cost(message)
             self.receive(message)
@@ -95,21 +104,29 @@ class Cleaning:
     def give_up(self, reason: str, details: str) -> None:
         """Let the audio pass as it came, for the rest of the call."""
         if self.active:
-            self.active = False
             self._hooks.gave_up(reason, details)
-            for track in self._every_track:
-                track.stop_cleaning()
-            self.resume()
-            self._release()
+            self.stop()
+
+    def stop(self) -> None:
+        """The same, where nothing has gone wrong."""
+        self.active = False
+        for track in self._every_track:
+            track.stop_cleaning()
+        self.resume()
+        self._release()
 
     def tick(self, seconds: float) -> None:
         """Called every so many `seconds`, so that nothing waits long for a pipeline, or for audio that never comes."""
-        first = self._opening or (self._held[0][0] if self._held else None)
+        first = self._awaited or (self._held[0][0] if self._held else None)
         self._waited_s = self._waited_s + seconds if first is self._first_in_line else 0
         self._first_in_line = first
         if self.active and any(track.lag_after(seconds) >= self._max_wait_s for track in self._every_track):
             self.give_up("too_slow", f"the pipeline fell {self._max_wait_s * 1000:g} ms behind (max_wait_ms)")
-        elif self._opening:
+        elif first is Cue.WAIT:
+            if self._waited_s >= _FORMAT_S:
+                self._waits_for_a_format = False
+                self.resume()
+        elif self._awaited:
             if self._waited_s >= max(self._max_wait_s, _OPENING_S):
                 self.give_up("too_slow", f"the pipeline took over {self._waited_s:.0f} s to start")
         elif isinstance(first, Packet) and self._waited_s and (track := self._tracks.get(first.track)):
@@ -127,17 +144,34 @@ class Cleaning:
         except UnsupportedAudioError as error:
             self.give_up("unsupported_audio", str(error))
             found = Cue.FINISH
+        except Exception as error:
+            self.give_up(as_hopline_error(error).code, "a message could not be read")
+            found = Cue.FINISH
+        if not self._has_heard and (found is Cue.WAIT or isinstance(found, Packet)):
+            self._has_heard = True
+            self._hooks.heard(message)
         if isinstance(found, Packet):
             self._add(found, message)
-            return
-        if found:
-            self._obey(found)
-        self._hold(message, message)
+        elif found is Cue.WAIT and self._waits_for_a_format and self.active:
+            self._awaited = found
+            self.receive(message)
+        else:
+            if found in (Cue.CATCH_UP, Cue.FINISH):
+                self._obey(found)
+            self._hold(message, message)
 
     def _add(self, packet: Packet, message: Message) -> None:
         track = self._tracks.get(packet.track)
         if track is None or (track.format is not packet.format and track.format != packet.format):
             self._begin_track(packet, message)
+            return
+        try:
+            track.check(packet)
+        except UnsupportedAudioError as error:
+            self._stop_waiting_for_stragglers(packet.track)
+            self._tracks.pop(packet.track).abandon()
+            self.give_up("unsupported_audio", str(error))
+            self._hold(message, message)
             return
         self._hold(packet, message)
         if packet.number is None:
@@ -152,22 +186,22 @@ class Cleaning:
         if len(self._every_track) >= _MOST_TRACKS:
             self.give_up("unsupported_audio", "the format keeps changing")
         if self.active:
-            self._opening = packet
+            self._awaited = packet
             self.receive(message)
-            self._hooks.open(packet.format)
+            self._hooks.open(packet)
         else:
             self._hold(message, message)
 
-    def _obey(self, cue: Cue) -> None:
+    def _obey(self, cue: Cue, may_add_audio: bool = True) -> None:
         for name in list(self._tracks):
-            self._push_out(name, cue)
+            self._push_out(name, cue, may_add_audio)
 
-    def _push_out(self, name: str, cue: Cue) -> None:
+    def _push_out(self, name: str, cue: Cue, may_add_audio: bool = True) -> None:
         track = self._tracks[name]
         self._stop_waiting_for_stragglers(name)
         if cue is Cue.FINISH:
             del self._tracks[name], self._reorders[name]
-        if end := track.finish() if cue is Cue.FINISH else track.catch_up():
+        if (end := track.finish() if cue is Cue.FINISH else track.catch_up()) and may_add_audio:
             self._hold(end, end.audio)
 
     def _stop_waiting_for_stragglers(self, name: str) -> None:
@@ -188,7 +222,7 @@ class Cleaning:
                 item = self._dialect.write(item)
             held.popleft()
             self._bytes -= cost
-            self._send(item)
+            self.send(item)
 
 
 def _cost(message: Message | Cue) -> int:

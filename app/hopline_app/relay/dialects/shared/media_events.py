@@ -1,0 +1,80 @@
+"""What the providers share whose messages are JSON events, with base64 audio in `media.payload`."""
+
+import json
+from dataclasses import replace
+from typing import ClassVar
+
+from hopline_app.relay.dialects.shared.base import Cue, Dialect, Fields, Message, Packet
+from hopline_app.relay.dialects.shared.payloads import as_object, decoded, integer, json_object, packet_of, spliced
+from hopline_app.relay.formats import AudioFormat, UnsupportedAudioError
+from hopline_dsp.pcm import Encoding
+
+_TRACKS = {"inbound": "inbound", "inbound_track": "inbound", "outbound": "outbound", "outbound_track": "outbound"}
+
+
+class MediaEvents(Dialect):
+    keys = frozenset({"byte_order", "tracks"})
+    takes_events = True
+    keeps_order: ClassVar[bool] = True
+    # The agent's events:
+    plays: ClassVar[str] = "media"
+    clears: ClassVar[str] = "clear"
+
+    format: AudioFormat | None = None
+
+    def start(self, start: Fields, event: Fields) -> AudioFormat:
+        """Take the call's id and parameters from `start`, which is part of `event`, and return its format."""
+        raise NotImplementedError
+
+    def format_back(self, media: Fields, audio: bytes) -> AudioFormat | None:
+        """Of the agent's audio."""
+        return self.format
+
+    def read(self, message: Message) -> Packet | Cue | None:
+        event = json_object(message) if type(message) is str else {}
+        match event.get("event"):
+            case "media":
+                return self._read_media(message, as_object(event.get("media")))
+            case "start":
+                stated = self.start(as_object(event.get("start")), event)
+                is_big_endian = stated.encoding is Encoding.s16le and self.table.byte_order == "big"
+                self.format = replace(stated, is_big_endian=is_big_endian)
+            case "stop":
+                return Cue.FINISH
+        return None
+
+    def read_back(self, message: Message) -> None:
+        event = json_object(message)
+        if (kind := event.get("event")) == self.plays:
+            media = as_object(event.get("media"))
+            if not (audio := decoded(media.get("payload"))) and media.get("payload"):
+                raise UnsupportedAudioError("a payload is not base64")
+            if audio and (audio_format := self.format_back(media, audio)):
+                self.playout.add(audio_format, audio)
+        elif kind == self.clears:
+            self.playout.clear()
+
+    def write(self, packet: Packet) -> Message:
+        return spliced(packet)
+
+    def after(self, last: Packet, audio: bytes) -> Packet:
+        event = json_object("".join(last.envelope.around))
+        media, samples = event["media"], len(last.audio) // last.format.frame_bytes
+        for key, step in ("chunk", 1), ("timestamp", samples * 1000 // last.format.sample_rate):
+            if (value := integer(media.get(key))) is not None:
+                media[key] = type(media[key])(value + step)
+        media["payload"] = ""
+        head, _, tail = json.dumps(event, separators=(",", ":")).rpartition('"payload":""')
+        return Packet(last.format, audio, last.envelope._replace(around=(head + '"payload":"', '"' + tail)), last.track)
+
+    def _read_media(self, message: Message, media: Fields) -> Packet | None:
+        track, payload = _TRACKS.get(str(media.get("track", "inbound"))), media.get("payload")
+        if not (payload and track and track in self.table.tracks):
+            return None
+        if self.format is None:
+            raise UnsupportedAudioError("media came before start, which gives its format")
+        if packet := packet_of(self.format, message, payload):
+            packet.track = track
+            packet.number = None if self.keeps_order else integer(media.get("chunk"))
+            packet.at_s = None if (at_ms := integer(media.get("timestamp"))) is None else at_ms / 1000
+        return packet

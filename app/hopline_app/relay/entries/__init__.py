@@ -1,0 +1,1 @@
+"""The ways in: they admit a call, and reach its upstream."""

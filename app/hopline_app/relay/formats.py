@@ -1,0 +1,98 @@
+"""The format of a call's audio, and whether its samples bear that out. A misread format is loud noise."""
+
+import reprlib
+from array import array
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from hopline_dsp import pcm
+from hopline_dsp.limits import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from hopline_dsp.pcm import Encoding
+
+_JUDGED_BYTES, _LEAST_BYTES = 1024, 64
+# Misread bytes jump about. These are mean steps from one sample to the next, with full scale at one.
+_NOISE, _SMOOTHER = 0.004, 4
+_LOUD_OFFSET = 0.9  # what the silence of 16 bits is, if it is read as µ-law
+
+
+class UnsupportedAudioError(Exception):
+    """The call's audio is of a kind that cannot be cleaned."""
+
+
+@dataclass(frozen=True)
+class AudioFormat:
+    encoding: Encoding
+    sample_rate: int
+    channels: int = 1
+    is_big_endian: bool = False
+
+    @classmethod
+    def stated(cls, encodings: Mapping[str, Encoding], name: object, sample_rate: Any, channels: Any = 1) -> Self:
+        """The format that a peer states, given its dialect's names in lower case. Raises `UnsupportedAudioError`."""
+        try:
+            found = cls(encodings[str(name).lower()], int(sample_rate), int(channels))
+            if MIN_RATE <= found.sample_rate <= MAX_RATE and 1 <= found.channels <= MAX_CHANNELS:
+                return found
+        except (KeyError, TypeError, ValueError, OverflowError):
+            pass
+        raise UnsupportedAudioError(
+            "encoding {}, rate {}, channels {}".format(*map(reprlib.repr, (name, sample_rate, channels)))
+        )
+
+    def __str__(self) -> str:
+        return f"{self.reading} {self.sample_rate}" + (f" in {self.channels} channels" if self.channels > 1 else "")
+
+    @property
+    def reading(self) -> str:
+        return "s16be" if self.is_big_endian else self.encoding
+
+    @cached_property
+    def frame_bytes(self) -> int:
+        return self.encoding.width * self.channels
+
+    def read_as(self, reading: str) -> Self:
+        return replace(self, encoding=Encoding(reading.replace("be", "le")), is_big_endian=reading == "s16be")
+
+
+def smoothest_reading(audio: bytes, claimed: AudioFormat) -> str | None:
+    """The encoding in which `audio` is clearly smoother than in `claimed`, or else that of `claimed` if it is clearly
+    smoother than in any other. None if the samples do not tell."""
+    frame = 4 * claimed.channels
+    sample = audio[: min(len(audio), _JUDGED_BYTES) // frame * frame]
+    if len(sample) < max(_LEAST_BYTES, 2 * frame):
+        return None
+    if sample.count(sample[0]) == len(sample):
+        is_loud = claimed.encoding is Encoding.mulaw and abs(pcm.decode(sample, Encoding.mulaw)[0]) > _LOUD_OFFSET
+        return "s16le" if is_loud else None
+    steps = {reading: _mean_step(sample, claimed.read_as(reading)) for reading in (*Encoding, "s16be")}
+    own = steps.pop(claimed.reading)
+    if len(set(sample[claimed.is_big_endian :: 2])) == 1:  # 8-bit audio, which the other byte order makes tiny
+        steps = {reading: step for reading, step in steps.items() if not reading.startswith("s16")}
+    best = min(steps, key=steps.__getitem__)
+    if own > max(_NOISE, _SMOOTHER * steps[best]):
+        return best
+    return claimed.reading if _SMOOTHER * own < steps[best] else None
+
+
+def swap_bytes(audio: bytes) -> bytes:
+    """Between big-endian and little-endian 16-bit samples."""
+    if len(audio) % 2:
+        raise UnsupportedAudioError("big-endian audio that is split inside a sample")
+    samples = array("h", audio)
+    samples.byteswap()
+    return samples.tobytes()
+
+
+def _mean_step(audio: bytes, reading: AudioFormat) -> float:
+    samples = pcm.decode(swap_bytes(audio) if reading.is_big_endian else audio, reading.encoding)
+    if reading.encoding is Encoding.f32le:
+        # Other bytes make floats of any size, and mostly vanishingly small ones.
+        with np.errstate(invalid="ignore"):
+            sizes = np.abs(samples[samples != 0])
+        if not (sizes.size and sizes.max() < 2 and np.median(sizes) > 1e-7 and len(set(audio[3::4])) > 2):
+            return 1
+    return float(np.abs(samples[reading.channels :] - samples[: -reading.channels]).mean())

@@ -1,0 +1,159 @@
+"""What is done to one relayed call: its mode, the pipelines of its tracks, and what the operator is told of it."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
+
+from hopline_app.core.errors import as_hopline_error
+from hopline_app.core.logs import log
+from hopline_app.core.service import Service, Session
+from hopline_app.core.wire import WireFormat
+from hopline_app.relay import metrics
+from hopline_app.relay.audio.cleaning import Cleaning, Hooks
+from hopline_app.relay.audio.track import Pipe, Track
+from hopline_app.relay.dialects import recognise
+from hopline_app.relay.dialects.shared.base import Message, Packet
+from hopline_app.relay.formats import UnsupportedAudioError
+from hopline_app.relay.playout import Playout
+from hopline_app.relay.relay import Relay
+from hopline_app.relay.table import Mode
+from hopline_client.messages import Flush
+from hopline_dsp import HoplineError
+
+_GREETINGS = 4  # messages in which a side says who it is. A call with no more than these carried no traffic
+_GREETING_BYTES = 1 << 12
+
+
+class Treatment:
+    def __init__(
+        self,
+        relay: Relay,
+        service: Service,
+        session: Session,
+        query: Mapping[str, str],
+        send: Callable[[Message], object],
+        moved: Callable[[], object],
+    ) -> None:
+        """`moved` is called when a pipeline has let messages go on."""
+        self._relay, self._service, self._session, self._send, self._moved = relay, service, session, send, moved
+        self.dialect = relay.table.speaks(relay.table, query, Playout())
+        hooks = Hooks(send, self._open_soon, self._gave_up, self._heard)
+        self.cleaning = Cleaning(self.dialect, relay.table.max_wait_ms / 1000, hooks)
+        self.mode: Mode | None = None
+        """Chosen at the first audio, by when the provider has said which call this is."""
+        self._refusal = None if service.draining else service.refusal("relay")
+        session.holds_slot = self._refusal is None
+        self._jobs = ExitStack()
+        self._opening: asyncio.Task[None] | None = None
+        self._greetings: list[Message] = []
+        self._answers = 0
+        self._is_shadow = self._has_warned_of_the_agent = False
+
+    def from_near(self, message: Message) -> None:
+        if len(self._greetings) < _GREETINGS:
+            self._greetings.append(message[: 16 * _GREETING_BYTES])
+        if self._is_shadow:
+            self._send(message)
+        self.cleaning.receive(message)
+        if self._is_shadow and self.cleaning.congested:
+            self.cleaning.give_up("too_slow", "the audio comes faster than it can be measured, and shadow never waits")
+
+    def from_far(self, message: Message) -> None:
+        self._answers += 1
+        if self.cleaning.active or self._answers <= _GREETINGS:
+            try:
+                self.dialect.read_back(message)
+            except Exception as error:
+                self._cannot_read_the_agent(error)
+            if self.cleaning.needs_a_format:
+                self.cleaning.resume()
+
+    def tick(self, seconds: float) -> None:
+        self.cleaning.tick(seconds)
+        self.dialect.playout.tick(seconds)
+
+    def end(self) -> None:
+        """Let out what is still held, as it came."""
+        has_traffic = len(self._greetings) == _GREETINGS or sum(map(len, self._greetings)) > _GREETING_BYTES
+        if has_traffic and not self.cleaning.has_cleaned:
+            self.cleaning.give_up("no_audio", "no audio was found in the caller's messages")
+        self._stop()
+        self._session.details |= {"call_id": self.dialect.call_id, "mode": self._choose_mode()}
+
+    def _choose_mode(self) -> Mode:
+        call_id = self.dialect.call_id or self._session.id
+        self.mode = self.mode or self._relay.table.mode_for(call_id, self.dialect.wanted_mode)
+        return self.mode
+
+    def _heard(self, message: Message) -> None:
+        if self._choose_mode() == "off":
+            self._stop()
+        elif self._refusal:
+            self.cleaning.give_up(self._refusal.code, str(self._refusal))
+        elif self.mode == "shadow":
+            self._send(message)
+            self._is_shadow, self.cleaning.send = True, lambda message: None
+
+    def _open_soon(self, first: Packet) -> None:
+        self._opening = asyncio.create_task(self._open(first))
+
+    async def _open(self, first: Packet) -> None:
+        relay, service, session, audio = self._relay, self._service, self._session, first.format
+        try:
+            order = await service.order(session, relay.pipeline, relay.params, audio.sample_rate, audio.channels)
+            relay.keep(plan := order.plan)
+            if error := service.overload(order):
+                raise error
+            # A provider's second channel or track is the agent itself, which has no echo of the agent.
+            takes_reference = plan.design.takes_reference and audio.channels == 1 and first.track == "inbound"
+            source = WireFormat(audio.encoding, audio.channels + takes_reference)
+            job = self._jobs.enter_context(
+                service.open(session, order, source, WireFormat(audio.encoding, audio.channels))
+            )
+            latency = round(max(plan.latency_ms, plan.startup_ms) * audio.sample_rate / 1000)
+            pipe = Pipe(job.feed, partial(job.control, Flush()), latency, plan.design.hop, takes_reference)
+            job.deliver = partial(self._from_pipeline, self.cleaning.opened(pipe))
+            self.cleaning.resume()
+        except Exception as error:
+            failure = as_hopline_error(error)
+            self.cleaning.give_up(failure.code, str(failure))
+        self._moved()
+
+    def _from_pipeline(self, track: Track, item: object) -> bool:
+        if isinstance(item, bytes):
+            self.cleaning.take(track, item)
+        elif isinstance(item, HoplineError):
+            self.cleaning.give_up(item.code, str(item))
+        self._moved()
+        return True
+
+    def _gave_up(self, reason: str, details: str) -> None:
+        self._release_jobs()
+        if self._choose_mode() != "off":
+            metrics.UNCLEANED.labels(self._relay.name, reason).inc()
+            looks_like = next(filter(None, map(recognise, self._greetings)), self._relay.table.dialect)
+            if reason in ("no_audio", "unsupported_audio") and looks_like != self._relay.table.dialect:
+                details += f"; the call looks like the dialect {looks_like}"
+            self._warn("audio passes uncleaned", reason=reason, details=details)
+
+    def _cannot_read_the_agent(self, error: Exception) -> None:
+        self.dialect.playout.clear()
+        if self.cleaning.active and not self._has_warned_of_the_agent:
+            self._has_warned_of_the_agent = True
+            known = error if isinstance(error, UnsupportedAudioError) else as_hopline_error(error)
+            self._warn("the agent's audio cannot be read, so its echo stays", details=str(known))
+
+    def _warn(self, text: str, **fields: str) -> None:
+        call = {"session_id": self._session.id, "relay": self._relay.name}
+        log.warning(text, extra={"fields": call | fields | {"call_id": self.dialect.call_id}})
+
+    def _stop(self) -> None:
+        self._release_jobs()
+        self.cleaning.stop()
+
+    def _release_jobs(self) -> None:
+        self._session.holds_slot = False
+        if self._opening:
+            self._opening.cancel()
+        self._jobs.close()

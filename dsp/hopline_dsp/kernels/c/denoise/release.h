@@ -1,0 +1,29 @@
+// Lets a removed voice back in, as speech/denoise/release.py.
+#pragma once
+
+#include "../chunk.h"
+
+// None of the chunk's rows is due before so many more frames, up to `most`.
+static int frames_before_release(const void *stage, const Chunk *c, int most) {
+    const Denoiser *d = stage;
+    float left = most;
+    for (int row = 0; row < c->rows; row++) {
+        const float *state = state_of(c, row);
+        left = MIN(left, (state[d->at.release] - state[d->at.alone] - d->HEAD_START) / 2);
+    }
+    return MAX(left, 1);
+}
+
+static void count_towards_release(const Denoiser *d, float *state, const float *chances, bool is_agent) {
+    const Offsets *at = &d->at;
+    bool is_caller = chances[SPEECH] > 0.5f, is_removed = chances[VOICE] > 0.5f && !is_caller;
+    state[at->hush] = is_agent ? d->SENTENCE_GAP : MAX(state[at->hush] - 1, 0);
+    float has_agent = state[at->has_agent] = MAX(state[at->has_agent], is_agent);
+    state[at->spoken] = is_caller ? MIN(state[at->spoken] + 1, d->WORD) : 0;
+    bool has_gone = state[at->spoken] < d->WORD;
+    state[at->removed] = has_gone ? MIN(state[at->removed] + is_removed, d->LEAST_REMOVED) : 0;
+    bool counts = state[at->removed] == d->LEAST_REMOVED && !state[at->hush];
+    state[at->alone] = has_gone ? state[at->alone] + counts * (1 + has_agent) : 0;
+    if (counts && state[at->alone] >= state[at->release] - d->HEAD_START * has_agent)
+        fill(state + at->sums, 0, at->size - at->sums);
+}

@@ -1,0 +1,131 @@
+"""The echo canceller as a stage on spectra."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hopline_dsp.arrays import Floats, Spectrum
+from hopline_dsp.speech.denoise.features import BINS, LOW_BINS
+from hopline_dsp.speech.denoise.weights import read_weights
+from hopline_dsp.speech.echo import clues, delay, hearing, linear
+from hopline_dsp.speech.echo.delay import LAGS, Sketcher
+from hopline_dsp.speech.echo.hearing import BANDS, FAINT, HIGH_EDGES, SOUND, power_of
+from hopline_dsp.speech.echo.suppressor import Suppressor
+from hopline_dsp.stages import Block, Stage, State, hand_out
+from hopline_dsp.stages.side_outputs import AGENT, ECHO, ECHO_DELAY, ECHO_POWER
+
+SIDE_OUTPUTS = (ECHO, AGENT, ECHO_DELAY, ECHO_POWER)
+HISTORY = LAGS + linear.TAPS  # hops
+UNLIKELY = np.float32(1e-3)  # a delay with less of a chance is passed over
+LOUDNESS_FADING, LOUDEST = np.float32(0.85), np.float32(100)
+
+# An echo and its reverberation can last this many hops after the reference. Later audio passes untouched.
+REACH = 180
+# The agent speaks while the reference is over −50 dBFS and within 20 dB of its peaks, and between its words.
+SPEAKING, UNDER_PEAK, AGENT_FADING, BETWEEN_WORDS = np.float32(4e-8), np.float32(0.01), np.float32(0.9995), 20
+
+
+class EchoNetwork:
+    def __init__(self, stored: Mapping[str, Any]) -> None:
+        tensors = {name: tensor.astype(np.float32) for name, tensor in stored.items()}
+        self.microphone, self.reference = Sketcher(tensors, "microphone"), Sketcher(tensors, "reference")
+        self.suppressor = Suppressor(tensors)
+
+
+@cache
+def bundled_network() -> EchoNetwork:
+    return EchoNetwork(read_weights(Path(__file__).with_name("echo.safetensors")))
+
+
+class Examined(NamedTuple):
+    left: Spectrum  # [rows, LOW_BINS]: the microphone less the linear prediction
+    clues: clues.Clues
+    lock: Floats
+    played: Floats  # [rows]: the power of the reference
+
+
+class Canceller(Stage):
+    """From spectra [rows, microphone and reference, frames, bins] to the microphone's alone, without its echo."""
+
+    def __init__(self, network: EchoNetwork) -> None:
+        self.network = network
+
+    def start(self, rows: int, params: Any) -> State:
+        state: State = {name: np.zeros(rows, np.float32) for name in ("heard", "played", "peak", "reach", "speaking")}
+        state |= {"microphone": hearing.start(rows), "reference": hearing.start(rows), "delay": delay.start(rows)}
+        state |= {"linear": linear.start(rows), "clues": clues.start(rows), "dry": np.empty((rows, 1), np.float32)}
+        state["suppressor"] = self.network.suppressor.lstm.start(rows, None)
+        state["low_bins"] = np.zeros((rows, HISTORY, LOW_BINS), np.complex64)
+        state["high_bands"] = np.zeros((rows, LAGS, BANDS - LOW_BINS), np.float32)
+        self.update(state, params)
+        return state
+
+    def update(self, state: State, params: Any) -> None:
+        state["dry"][:] = 10 ** (-params.echo_limit_db / 20)
+
+    def step(self, x: Block, state: State) -> Block:
+        rows, _, frames, bins = x.shape
+        band_of_bin = np.minimum(np.arange(bins), LOW_BINS - 1 + np.searchsorted(HIGH_EDGES[:-1], range(bins), "right"))
+        heard = np.pad(x[..., :BINS], ((0, 0), (0, 0), (0, 0), (0, max(BINS - bins, 0))))
+        y, told = x[:, :1].copy(), np.empty((len(SIDE_OUTPUTS), rows, frames), np.float32)
+        for frame in range(frames):
+            found = self.examine(heard[:, 0, frame], heard[:, 1, frame], state)
+            is_in_reach, speaks = _follow_agent(found.played, state)
+            gains, echo = self.network.suppressor(found.clues, state["suppressor"])
+            for name, memory in state["suppressor"].items():
+                state["suppressor"][name] = memory * is_in_reach[:, None]
+
+            before = x[:, 0, frame]
+            after = np.concatenate([found.left, before[:, LOW_BINS:]], axis=1) * gains[:, band_of_bin]
+            y[:, 0, frame] += (after - before) * (1 - state["dry"]) * is_in_reach[:, None]
+            removed = 4 * power_of(after - before)[:, :BINS].sum(axis=1) * is_in_reach
+            told[:, :, frame] = echo * is_in_reach, speaks, 10 * found.lock, removed
+        for name, values in zip(SIDE_OUTPUTS, told, strict=True):
+            hand_out(state, name, values)
+        return y
+
+    def examine(self, microphone: Spectrum, reference: Spectrum, state: State) -> Examined:
+        """All of a hop that comes before the suppressor. Both are [rows, BINS]."""
+        near, far = hearing.hear(microphone, state["microphone"]), hearing.hear(reference, state["reference"])
+        playing = delay.sounding(far)
+        found = delay.follow(self.network.microphone(near), self.network.reference(far), playing, state["delay"])
+        for name, latest in (
+            ("low_bins", _in_16_bits(reference[:, :LOW_BINS])),
+            ("high_bands", far.bands[:, LOW_BINS:]),
+        ):
+            state[name] = np.concatenate([latest[:, None], state[name][:, :-1]], axis=1)
+
+        # Once there has been an echo, it is expected at the same delay even while none is heard.
+        weights = np.maximum(found.chances - UNLIKELY, 0) + state["delay"]["none"] * (
+            np.arange(LAGS) == found.lock[:, None]
+        )
+        rows, lags = np.nonzero(weights)
+        bands = np.concatenate([power_of(state["low_bins"][rows, lags]), state["high_bands"][rows, lags]], axis=1)
+        played = np.zeros_like(near.bands)
+        np.add.at(played, rows, weights[rows, lags, None] * bands)
+
+        state["heard"] = near.power[:, 0] + LOUDNESS_FADING * state["heard"]
+        state["played"] = played[:, 2:LOW_BINS].mean(axis=1) + LOUDNESS_FADING * state["played"]
+        loudness = np.minimum(state["heard"] / (state["played"] + FAINT), LOUDEST)
+        prediction = linear.predict(microphone[:, :LOW_BINS], state["low_bins"], found, loudness, state["linear"])
+        left = microphone[:, :LOW_BINS] - prediction.echo
+        gathered = clues.gather(near, left, prediction, played, found, playing, state["clues"])
+        return Examined(left, gathered, found.lock, far.power[:, 0])
+
+
+def _follow_agent(power: Floats, state: State) -> tuple[Floats, Floats]:
+    """One or zero: whether there can be an echo now, and whether the agent is speaking."""
+    state["peak"] = np.maximum(state["peak"] * AGENT_FADING, power)
+    is_word = power > np.maximum(SPEAKING, UNDER_PEAK * state["peak"])
+    state["reach"] = np.where(power > SOUND, np.float32(REACH), np.maximum(state["reach"] - 1, 0))
+    state["speaking"] = np.where(is_word, np.float32(BETWEEN_WORDS), np.maximum(state["speaking"] - 1, 0))
+    return np.minimum(state["reach"], 1), np.minimum(state["speaking"], 1)
+
+
+def _in_16_bits(spectrum: Spectrum) -> Spectrum:
+    """Rounded to bfloat16, in which the kernel keeps its history, since a call's state is copied at every step."""
+    bits = np.ascontiguousarray(spectrum).view(np.uint32)
+    return ((bits + 0x8000) & 0xFFFF0000).view(np.complex64)

@@ -1,0 +1,1 @@
+"""How the weights of `echo` are made, and how it is scored."""

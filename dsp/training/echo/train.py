@@ -1,0 +1,134 @@
+"""Train `echo` on folders of speech and noise: first its search for the delay, and then its suppressor.
+
+Running the same command again goes on from the last part that was finished.
+"""
+
+import argparse
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn import functional
+
+from hopline_dsp.speech.denoise.weights import FORMAT_VERSION, VERSION_KEY, read_weights
+from hopline_dsp.speech.echo.canceller import Canceller, EchoNetwork
+from hopline_dsp.speech.echo.delay import LAGS
+from training.corpus import add_corpus_arguments, load_corpus
+from training.echo import examples
+from training.echo.calls import FRAMES
+from training.echo.model import EchoModel
+from training.network.optimiser import make_optimisers
+
+Batch = dict[str, Tensor]
+
+_LEARNING_RATE = 4e-3
+_DELAY_ROWS, _DELAY_FRAMES = 32, 600
+_ROWS, _FRAMES, _SETTLING = 24, 300, 15
+_FROM_THE_START = 0.3  # of excerpts, since the first syllable is the hardest
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_corpus_arguments(parser)
+    parser.add_argument("--out", type=Path, default=Path("runs/echo"), help="for examples and weights (%(default)s)")
+    parser.add_argument("--groups", type=int, default=100, help=f"of {examples.GROUP} calls each (%(default)s)")
+    parser.add_argument("--delay-steps", type=int, default=2500, help="(%(default)s)")
+    parser.add_argument("--steps", type=int, default=16000, help="of the suppressor (%(default)s)")
+    args = parser.parse_args()
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    corpus, _ = load_corpus(args.speech, args.noise, args.rooms, args.cache)
+    calls = partial(examples.groups_of_calls, corpus, args.out / "calls", args.groups)
+    model, rng = EchoModel(), np.random.default_rng(0)
+
+    if not (halfway := args.out / "delay.safetensors").exists():
+        groups = examples.stored(args.out / "delay", calls(), examples.for_the_delay)
+        _fit(model, _delay_loss, lambda: _excerpts(groups, rng, _DELAY_ROWS, _DELAY_FRAMES, 1), args.delay_steps)
+        _save(model, halfway)
+    model.load_state_dict(load_file(halfway))
+    canceller = Canceller(EchoNetwork(read_weights(halfway)))
+    groups = examples.stored(
+        args.out / "suppressor", calls(), partial(examples.for_the_suppressor, canceller=canceller)
+    )
+    _fit(model, _suppressor_loss, lambda: _excerpts(groups, rng, _ROWS, _FRAMES, _FROM_THE_START), args.steps)
+    _save(model, args.out / "echo.safetensors")
+
+
+def _fit(
+    model: EchoModel, loss_of: Callable[[EchoModel, Batch], Tensor], draw: Callable[[], Batch], steps: int
+) -> None:
+    rate, total = torch.zeros(()), 0.0
+    optimisers = make_optimisers(model, rate)
+    for step in range(1, steps + 1):
+        rate.fill_(_LEARNING_RATE * min(step / 50, 1, (steps - step + 1) / (0.7 * steps)))
+        model.zero_grad()
+        (loss := loss_of(model, draw())).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        for optimiser in optimisers:
+            optimiser.step()
+        total += loss.item()
+        if step % 250 == 0:
+            print(f"step {step}: loss {total / 250:.4f}", flush=True)
+            total = 0
+
+
+def _excerpts(
+    groups: list[examples.Arrays], rng: np.random.Generator, rows: int, frames: int, from_the_start: float
+) -> Batch:
+    starts = rng.integers(FRAMES - frames, size=rows) * (rng.random(rows) > from_the_start)
+    chosen = list(
+        zip(rng.integers(len(groups), size=rows), rng.integers(examples.GROUP, size=rows), starts, strict=True)
+    )
+
+    def stacked(name: str) -> Iterable[np.ndarray]:
+        return [groups[group][name][call, start : start + frames] for group, call, start in chosen]
+
+    return {name: torch.from_numpy(np.stack(stacked(name))).float() for name in groups[0]}
+
+
+def _delay_loss(model: EchoModel, batch: Batch) -> Tensor:
+    outlines, pitches = (
+        torch.stack([batch[f"{side} {part}"] for side in ("microphone", "reference")]) for part in ("outline", "pitch")
+    )
+    chances, lags = model.delay_chances(outlines, pitches, batch["playing"]), batch["lags"][..., None]
+    is_right = torch.cat([((torch.arange(LAGS) - lags).abs() < 1.2) & (lags >= 0), lags < 0], dim=-1)
+    return -((chances * is_right).sum(dim=-1) + 1e-5).log().mean()
+
+
+def _suppressor_loss(model: EchoModel, batch: Batch) -> Tensor:
+    gains, odds = model.suppress(batch["planes"], batch["overall"])
+    counts = batch["in reach"] * (torch.arange(_FRAMES) >= _SETTLING)
+    speaks, alone = batch["speaks"] * counts, batch["echo alone"] * counts
+    ours, wanted = gains * batch["left"], batch["wanted"]
+
+    def mean(values: Tensor, where: Tensor) -> Tensor:
+        return (values * where).sum() / (where.sum() + 1)
+
+    def ratio_db(part: Tensor, whole: Tensor, where: Tensor, floor: float) -> Tensor:
+        """Of each excerpt, as a mean over those that have enough of it."""
+        ratio = (part * where).sum(dim=1) / ((whole * where).sum(dim=1) + 1e-6)
+        return mean(10 * (ratio + floor).log10(), (where.sum(dim=1) / 30).clamp(max=1))
+
+    shortfall = (0.2 * ((wanted.square() + 1e-5).log())).exp() - (0.2 * (ours.square() + 1e-5).log()).exp()
+    spectrum = mean((shortfall.square() + shortfall.relu().square()).mean(dim=-1), counts)
+    error = (ours.square() - 2 * ours * batch["in phase"] + wanted.square()).sum(dim=-1).clamp(min=0)
+    caller_db = ratio_db(error, wanted.square().sum(dim=-1), speaks, 1e-3)
+    lost_db = ratio_db((wanted - ours).relu().square().sum(dim=-1), wanted.square().sum(dim=-1), speaks, 3e-3)
+    echo_db = ratio_db(ours.square().sum(dim=-1), batch["echo"].square(), alone, 1e-5)
+    verdict = mean(functional.binary_cross_entropy_with_logits(odds, batch["echo alone"], reduction="none"), counts)
+    return 12 * spectrum + 0.04 * caller_db + 0.02 * lost_db + 0.014 * echo_db + 0.3 * verdict
+
+
+def _save(model: EchoModel, path: Path) -> None:
+    """Rounded to bfloat16, as the denoisers' weights are."""
+    tensors = {name: tensor.bfloat16().half() for name, tensor in model.state_dict().items()}
+    save_file(tensors, path, {VERSION_KEY: str(FORMAT_VERSION)})
+
+
+if __name__ == "__main__":
+    main()
