@@ -1,4 +1,4 @@
-"""`make demo`: start a server, relay a call with a second voice, stream and upload a noisy clip, and report."""
+"""`make demo`: start a server, relay a call with echo and one with a second voice, and clean a noisy clip."""
 
 import asyncio
 import base64
@@ -18,6 +18,7 @@ from websockets.asyncio.server import ServerConnection, serve
 
 from hopline_app.bench import twilio
 from hopline_app.bench.callers import MESSAGE_MS, speech_packets
+from hopline_app.bench.speakerphone import Speakerphone, bundled_greeting, call_as_twilio
 from hopline_dsp import load, pcm
 from hopline_dsp.arrays import Floats
 
@@ -27,8 +28,8 @@ CLIPS = files("hopline_app") / "web"
 RELAY = """[demo]
 dialect = "twilio"
 upstream = "ws://127.0.0.1:{port}/ws"
-pipeline = "isolate,level"
 """
+MULAW = pcm.Encoding.mulaw
 TURN_MARGIN_S = 0.3  # a detector may fairly stay open this near to a turn
 
 
@@ -53,12 +54,36 @@ async def play_call(url: str, agent: socket.socket, packets: list[bytes]) -> byt
         events = [json.loads(message) async for message in call]
         heard.set_result(b"".join(base64.b64decode(each["media"]["payload"]) for each in events if "media" in each))
 
-    async with serve(listen, sock=agent):
+    async with serve(listen, sock=agent.dup()):
         async with connect(url, proxy=None) as provider:
             for message in twilio.call_messages(packets):
                 await provider.send(message)
                 await asyncio.sleep(MESSAGE_MS / 1000 / 4)
         return await heard
+
+
+async def greet(call: ServerConnection) -> None:
+    """An agent that stops when it has heard speech for 200 ms. `denoise` stands in for its voice detector."""
+    detector, speech_s = load("denoise").stream(twilio.RATE, side_outputs=["speech"]), 0.0
+    await call.send(twilio.reply(pcm.encode(bundled_greeting(), MULAW).tobytes()))
+    async for message in call:
+        detector.push(pcm.decode(base64.b64decode(json.loads(message).get("media", {}).get("payload", "")), MULAW))
+        for chance in detector.take_side_output("speech")[0]:
+            speech_s = speech_s + 0.01 if chance > 0.5 else 0
+        if speech_s >= 0.2:
+            await call.send('{"event": "clear"}')
+
+
+async def greet_a_speakerphone(relay_url: str, agent: socket.socket) -> None:
+    greeting_s = len(bundled_greeting()) / twilio.RATE
+    print(f"\nAn agent says a greeting of {greeting_s:.1f} s, and the caller's speakerphone sends it back:", flush=True)
+    urls = {"without": f"ws://127.0.0.1:{agent.getsockname()[1]}", "with": relay_url}
+    phones = {name: Speakerphone(np.zeros(round(greeting_s + 1) * twilio.RATE, np.float32), -6) for name in urls}
+    async with serve(greet, sock=agent.dup()):
+        await asyncio.gather(*(call_as_twilio(urls[name], phones[name], "CA1") for name in urls))
+    for name, phone in phones.items():
+        result = f"cuts itself off after {phone.played_s:.1f} s" if phone.interruptions_s else "finishes"
+        print(f"  {name + ' the relay,':18} the agent {result}")
 
 
 def speech_of_anyone(audio: Floats) -> np.ndarray:
@@ -71,9 +96,8 @@ def speech_of_anyone(audio: Floats) -> np.ndarray:
     return speaking
 
 
-def relay_a_call(server_url: str, agent: socket.socket) -> None:
-    packets = speech_packets("two-voices.flac", twilio.RATE, pcm.Encoding.mulaw)
-    url = f"ws{server_url.removeprefix('http')}/v1/relay/demo"
+def relay_a_call(url: str, agent: socket.socket) -> None:
+    packets = speech_packets("two-voices.flac", twilio.RATE, MULAW)
     print(f"\nA Twilio call to {url}, with a synthetic caller and someone talking behind them:", flush=True)
     calls = {"without": b"".join(packets), "with": asyncio.run(play_call(url, agent, packets))}
 
@@ -83,7 +107,7 @@ def relay_a_call(server_url: str, agent: socket.socket) -> None:
         turns |= (start <= seconds) & (seconds < end)
         pauses &= (seconds < start - TURN_MARGIN_S) | (end + TURN_MARGIN_S <= seconds)
     for name, data in calls.items():
-        audio = pcm.decode(data, pcm.Encoding.mulaw)
+        audio = pcm.decode(data, MULAW)
         soundfile.write(FOLDER / f"call-{name}-relay.wav", audio, twilio.RATE)
         speaking = speech_of_anyone(audio)
         print(
@@ -118,7 +142,9 @@ def main() -> None:
         try:
             if not (found := re.search(r"listening on (http://[^\s\"]+)", first_line := server.stderr.readline())):
                 sys.exit(f"The server did not start: {first_line}")
-            relay_a_call(found[1], agent)
+            url = f"ws{found[1].removeprefix('http')}/v1/relay/demo"
+            asyncio.run(greet_a_speakerphone(url, agent))
+            relay_a_call(url, agent)
             clean_a_clip(found[1])
         finally:
             server.terminate()

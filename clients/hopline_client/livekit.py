@@ -35,6 +35,15 @@ class HoplineProcessor(rtc.FrameProcessor[rtc.AudioFrame]):
         """Change parameters without a click. Raises `ParameterError`, and then changes nothing."""
         self._filter.update(params)
 
+    def tap(self, output: Any) -> Any:
+        """For a pipeline that starts with `echo`: `session.output.audio = processor.tap(session.output.audio)`.
+
+        Needs livekit-agents. Raises `ParameterError` if the pipeline takes no reference.
+        """
+        from hopline_client.filters.livekit_tap import EchoTap
+
+        return EchoTap(self._filter.take_reference(), output)
+
     def _process(self, frame: rtc.AudioFrame) -> rtc.AudioFrame:
         if not self._enabled:
             return frame

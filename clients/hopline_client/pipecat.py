@@ -1,4 +1,4 @@
-"""Hopline as Pipecat's audio filter and voice detector. Needs the `pipecat` extra; docs/agents.md describes them."""
+"""Hopline as Pipecat's audio filter, echo tap and voice detector. Needs the `pipecat` extra. See docs/agents.md."""
 
 import asyncio
 import inspect
@@ -10,7 +10,16 @@ import numpy as np
 from loguru import logger
 from pipecat.audio.filters.base_audio_filter import BaseAudioFilter
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
-from pipecat.frames.frames import FilterControlFrame, FilterEnableFrame, FilterUpdateSettingsFrame, InputAudioRawFrame
+from pipecat.frames.frames import (
+    FilterControlFrame,
+    FilterEnableFrame,
+    FilterUpdateSettingsFrame,
+    Frame,
+    InputAudioRawFrame,
+    InterruptionFrame,
+    OutputAudioRawFrame,
+)
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
 from hopline_client.client import AsyncClient
 from hopline_client.filters.delay_line import DelayLine
@@ -22,7 +31,7 @@ from hopline_dsp.arrays import Floats
 from hopline_dsp.engine.events import SpeechOptions
 from hopline_dsp.errors import ParameterError
 
-__all__ = ["HoplineFilter", "HoplineVADAnalyzer"]
+__all__ = ["HoplineEchoTap", "HoplineFilter", "HoplineVADAnalyzer"]
 
 _TIMEOUT_S = 2
 _CALLERS_SEARCHED = 5  # enough for a filter that a subclass or another filter wraps
@@ -108,7 +117,7 @@ class HoplineFilter(BaseAudioFilter):
 
     async def process_frame(self, frame: FilterControlFrame) -> None:
         async with self._turn:
-            filters = self._participants.filters if self._participants else set()
+            filters = self._filters
             if isinstance(frame, FilterEnableFrame):
                 if frame.enable and not self._enabled:
                     for each in filters:
@@ -133,6 +142,15 @@ class HoplineFilter(BaseAudioFilter):
                 self._chances.keep(audio, chances)
             return audio
 
+    @property
+    def _filters(self) -> set[Filter]:
+        return self._participants.filters if self._participants else set()
+
+    def _take_reference(self) -> None:
+        if self._local:
+            self._local.take_reference()
+        self._options["reference"] = True
+
     async def _run(self, own: Filter, audio: bytes) -> bytes:
         if isinstance(own, RemoteFilter):
             return await own.process(audio)
@@ -151,6 +169,28 @@ class HoplineFilter(BaseAudioFilter):
         }
         self._chances = self._chances or _Chances()
         return self._chances
+
+
+class HoplineEchoTap(FrameProcessor):
+    """Put it after `transport.output()`. It tells `audio_filter`, whose pipeline starts with `echo`, what is played.
+
+    Make it before the transport starts. Raises `ParameterError` if a pipeline in this process takes no reference.
+    """
+
+    def __init__(self, audio_filter: HoplineFilter) -> None:
+        super().__init__()
+        self._filter = audio_filter
+        audio_filter._take_reference()
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if isinstance(frame, OutputAudioRawFrame | InterruptionFrame):
+            for played in filter(None, (each.played for each in self._filter._filters)):
+                if isinstance(frame, InterruptionFrame):
+                    played.clear()
+                else:
+                    played.add(frame.audio, frame.sample_rate, frame.num_channels)
+        await self.push_frame(frame, direction)
 
 
 class HoplineVADAnalyzer(VADAnalyzer):

@@ -1,4 +1,4 @@
-"""Make a bundled clip: `python make_demo_clip.py noise` or `call`. Needs `pip install piper-tts huggingface-hub soxr`.
+"""Make a bundled clip: `python make_demo_clip.py noise`, `call` or `echo`. Needs piper-tts, huggingface-hub and soxr.
 
 The voices are Piper's en_US-ljspeech-medium, trained on the public-domain LJ Speech recordings, and en_US-john-medium,
 trained on public-domain LibriVox recordings. Piper speaks a little differently each time, so the bytes change.
@@ -34,6 +34,11 @@ OTHER_TEXT = (
 PAUSE_S = 2.5
 OTHER_JOINS_S = 2.0
 OTHER_DB = -10
+AGENT_TURNS = (
+    "Thank you for calling the dental clinic, I can book, move or cancel an appointment, how can I help you today?",
+    "Certainly, on Thursday we have nine, ten and eleven in the morning, and there are also two slots after lunch.",
+)
+ECHO_DB, ECHO_DELAY_S = -6, 0.3
 
 Audio = NDArray[np.float64]
 
@@ -107,5 +112,24 @@ def make_call_clip() -> None:
     (WEB / "two-voices.json").write_text(json.dumps({"caller_turns_s": turns}) + "\n")
 
 
+def make_echo_clip() -> None:
+    """A speakerphone's microphone and the agent's voice, as two channels. The caller answers, and then barges in."""
+    rng = np.random.default_rng(0)
+    greeting, offer, request, choice = (
+        0.06 * (turn := trimmed(speak(name, text))) / turn.std()
+        for name, text in (
+            *(("john", text) for text in AGENT_TURNS),
+            *(("ljspeech", text) for text in CALLER_TURNS[:2]),
+        )
+    )
+    agent = np.concatenate([silence(0.2), greeting, silence(1.5), 0 * request, offer, silence(1)])
+    caller = np.concatenate([silence(1), 0 * greeting, request, silence(3.5), choice, 0 * agent])[: len(agent)]
+    echo = in_room(np.tanh(4 * np.concatenate([silence(ECHO_DELAY_S), agent])[: len(agent)]), 5, rng)
+    echo *= 10 ** (ECHO_DB / 20) * agent.std() / echo.std()
+    microphone = in_room(caller, 20, rng) + echo + 0.0005 * fan(len(agent), rng)
+    soundfile.write(WEB / "speakerphone.flac", np.stack([microphone, agent], axis=1), RATE)
+    (WEB / "speakerphone.json").write_text(json.dumps({"greeting_s": round(0.2 + len(greeting) / RATE, 2)}) + "\n")
+
+
 if __name__ == "__main__":
-    {"noise": make_noise_clip, "call": make_call_clip}[sys.argv[1]]()
+    {"noise": make_noise_clip, "call": make_call_clip, "echo": make_echo_clip}[sys.argv[1]]()

@@ -111,4 +111,4 @@ async def test_the_analyser_goes_by_loudness_once_the_transport_has_dropped_the_
 
 async def test_frames_that_end_inside_a_sample_do_not_shift_the_verdicts(plugins):
     verdicts = await speaking(HoplineFilter(**QUIETER), pieces(AUDIO, 321))
-    assert np.flatnonzero(np.diff(verdicts)) * 321 / 32000 == pytest.approx([0.7, 1.7], abs=0.07)
+    assert np.flatnonzero(np.diff(verdicts)) * 321 / 32000 == pytest.approx([0.7, 1.5], abs=0.07)

@@ -4,21 +4,27 @@ import asyncio
 import base64
 import json
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 import uvicorn
 from fastapi import FastAPI, WebSocket
-from pipecat.frames.frames import InputAudioRawFrame, InputDTMFFrame, OutputAudioRawFrame
+from pipecat.frames.frames import InputAudioRawFrame, InputDTMFFrame, InterruptionFrame, OutputAudioRawFrame
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.runner.utils import parse_telephony_websocket
+from pipecat.serializers.exotel import ExotelFrameSerializer
+from pipecat.serializers.plivo import PlivoFrameSerializer
 from pipecat.serializers.telnyx import TelnyxFrameSerializer
 from pipecat.serializers.twilio import TwilioFrameSerializer
+from pipecat.serializers.vonage import VonageFrameSerializer
 from pipecat.transports.websocket.fastapi import FastAPIWebsocketParams, FastAPIWebsocketTransport
 from pipecat.workers.runner import WorkerRunner
 
 from hopline_app.bench.twilio import call_messages
+from tests.support.dialects import SPEAKERS
+from tests.support.line import Line
 from tests.support.relays import (
     PATIENT,
     decoded,
@@ -124,3 +130,28 @@ async def test_the_bot_hears_the_caller_cleaned_and_the_caller_hears_the_bot(ser
     assert bot.keys == ["5"]
     assert snr(whole_file(spoken, encoding, 8000), decoded(bot.heard, "s16le")) > 45
     assert snr(ANSWER, decoded(answer[: len(ANSWER)], encoding)) > 30
+
+
+@pytest.mark.parametrize(
+    ("name", "serializer"),
+    [
+        ("twilio", serializer_for("twilio", {"stream_id": "1"})),
+        ("exotel", ExotelFrameSerializer("1", params=ExotelFrameSerializer.InputParams(exotel_sample_rate=16000))),
+        ("plivo", PlivoFrameSerializer("1", params=PlivoFrameSerializer.InputParams(auto_hang_up=False))),
+        ("vonage", VonageFrameSerializer()),
+    ],
+)
+async def test_a_serializer_reads_the_cleaned_caller_and_what_it_plays_and_clears_is_the_reference(name, serializer):
+    speaker, line = SPEAKERS[name], Line.speaking(name, keeps_reference=True)
+    await serializer.setup(SimpleNamespace(audio_in_sample_rate=speaker.rate, audio_out_sample_rate=speaker.rate))
+    spoken, voice = encoded(noisy_speech(speaker.rate)[: speaker.rate], speaker.encoding), noise(speaker.rate)
+    start, *rest = speaker.call(pieces(spoken, len(spoken) // 50))
+    line.say(start)
+    line.answer(await serializer.serialize(OutputAudioRawFrame(encoded(voice, "s16le"), speaker.rate, 1)))
+    line.say(*rest[:25])
+    line.answer(await serializer.serialize(InterruptionFrame()))
+    frames = [await serializer.deserialize(message) for message in line.say(*rest[25:])]
+    heard = decoded(b"".join(frame.audio for frame in frames if frame), "s16le")
+    assert snr(whole_file(spoken, speaker.encoding, speaker.rate)[: len(heard)], heard) > 45
+    assert snr(voice[: (half := speaker.rate // 2)], line.reference[:half]) > 30
+    assert not line.reference[speaker.rate * 6 // 10 :].any()

@@ -1,4 +1,4 @@
-"""Twilio's validator on both sides of the relay, and Deepgram's SDK as its client."""
+"""Twilio's and Plivo's validators on both sides of the relay, and Deepgram's SDK as its client."""
 
 import asyncio
 import json
@@ -6,6 +6,7 @@ import ssl
 
 import pytest
 import trustme
+from plivo.utils.signature_v3 import construct_get_url, get_signature_v3, validate_v3_signature
 from twilio.request_validator import RequestValidator
 from websockets.exceptions import InvalidStatus
 
@@ -34,9 +35,11 @@ LINEAR = encoded(noisy_speech()[:48000], "s16le")
 def server(tmp_path_factory):
     folder, table = tmp_path_factory.mktemp("relays"), PATIENT | {"pipeline": "denoise"}
     signed = {"twilio_token_env": "TWILIO_AUTH_TOKEN", "public_url": PUBLIC_URL, "agent_url": AGENT_URL}
+    by_plivo = {"plivo_token_env": "RELAY_SECRET", "public_url": PUBLIC_URL, "agent_url": AGENT_URL}
     relays = write_relays(
         folder,
         bot=table | signed | {"dialect": "twilio", "upstream": f"ws://127.0.0.1:{AGENT_PORT}/twilio"},
+        plivo=table | by_plivo | {"dialect": "plivo", "upstream": f"ws://127.0.0.1:{AGENT_PORT}/plivo"},
         deepgram=table | {"dialect": "deepgram", "upstream": f"wss://127.0.0.1:{AGENT_PORT}/v1/listen"},
     )
     AUTHORITY.cert_pem.write_to_path(folder / "authority.pem")
@@ -66,6 +69,19 @@ async def test_another_accounts_signature_does_not(server):
     headers = {"X-Twilio-Signature": RequestValidator("another token").compute_signature(PUBLIC_URL, {})}
     with pytest.raises(InvalidStatus, match="401"):
         await dial(server, "bot", additional_headers=headers)
+
+
+@pytest.mark.parametrize("signed_url", [PUBLIC_URL, PUBLIC_URL.replace("wss", "http") + "/websocket"])
+@pytest.mark.parametrize("query", ["", "?b=2&a=x%20y"])
+async def test_what_plivo_signs_gets_in_and_the_agents_validator_accepts_it(server, signed_url, query):
+    token = SECRETS["RELAY_SECRET"]
+    signature = get_signature_v3(token.encode(), construct_get_url(signed_url + query, {}).decode(), b"42").decode()
+    headers = {"X-Plivo-Signature-V3": f"another,{signature}", "X-Plivo-Signature-V3-Nonce": "42"}
+    async with agent_on(AGENT_PORT) as accepted, dial(server, "plivo" + query, additional_headers=headers):
+        signatures = (await accepted.get()).request.headers["X-Plivo-Signature-V3"]
+    assert validate_v3_signature("GET", AGENT_URL.replace("wss", "https") + query, "42", token, signatures)
+    with pytest.raises(InvalidStatus, match="401"):
+        await dial(server, "plivo" + query, additional_headers=headers | {"X-Plivo-Signature-V3-Nonce": "43"})
 
 
 def result(transcript):

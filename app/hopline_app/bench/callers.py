@@ -20,6 +20,7 @@ from websockets.utils import apply_mask
 from hopline_app.core.errors import ServiceError
 from hopline_app.network.frames import find_payload
 from hopline_dsp import load, pcm
+from hopline_dsp.arrays import Floats
 from hopline_dsp.audio_files import read_audio
 
 T = TypeVar("T")
@@ -133,11 +134,15 @@ async def talk(callers: Sequence[Caller], frames: list[bytes], seconds: float) -
     return (time.process_time() - cpu_before) / seconds
 
 
-def speech_packets(clip: str, rate: int, encoding: pcm.Encoding) -> list[bytes]:
-    """A bundled clip in pieces of 20 ms."""
-    with (files("hopline_app") / "web" / clip).open("rb") as file:
+def bundled_clip(name: str, rate: int) -> Floats:
+    """[channels, samples]"""
+    with (files("hopline_app") / "web" / name).open("rb") as file:
         audio, own_rate = read_audio(file)
-    if rate != own_rate:
-        audio = load("passthrough").process(audio, own_rate, output_sample_rate=rate)
+    return audio if rate == own_rate else load("passthrough").process(audio, own_rate, output_sample_rate=rate)
+
+
+def speech_packets(clip: str, rate: int, encoding: pcm.Encoding, channel: int = 0) -> list[bytes]:
+    """A bundled clip in pieces of 20 ms."""
+    audio = bundled_clip(clip, rate)[channel]
     data, size = pcm.encode(audio, encoding).tobytes(), rate * MESSAGE_MS // 1000 * encoding.width
     return [data[start : start + size] for start in range(0, len(data) - size + 1, size)]

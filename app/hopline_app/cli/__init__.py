@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from hopline_app.cli.bench import bench
+from hopline_app.cli.call import call
 from hopline_app.cli.files.process import process
 from hopline_app.cli.models.check import check
 from hopline_app.cli.models.codec import compress, decompress
@@ -21,6 +22,7 @@ app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 app.command()(serve)
+app.command()(call)
 app.command()(process)
 app.command()(stream)
 app.command()(compress)

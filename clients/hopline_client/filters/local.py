@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from hopline_client.filters.alignment import missing_bytes
 from hopline_client.filters.delay_line import DelayLine
+from hopline_client.filters.played import Played
 from hopline_dsp import Stream, load, pcm
 from hopline_dsp.arrays import Floats
 from hopline_dsp.engine.pipeline import split_speech_options
@@ -26,6 +27,14 @@ class LocalFilter:
         self._asked: dict[str, Any] = {}
         self.chances: Floats | None = None
         """After `estimate_speech`, the chance of speech in the latest hops, on the channel where it is highest."""
+        self.played: Played | None = None
+        """After `take_reference`, where the agent's output goes."""
+
+    def take_reference(self) -> Played:
+        """Raises `ParameterError` if the pipeline takes none."""
+        self.pipeline.plan(self._params, self.pipeline.model_rate or MAX_RATE, 2).check_takes_reference()
+        self.played = self.played or Played()
+        return self.played
 
     def estimate_speech(self) -> None:
         """Raises `ParameterError` if the pipeline cannot."""
@@ -37,6 +46,7 @@ class LocalFilter:
         """A filter with the same settings, for other audio."""
         other = copy.copy(self)
         other.reset()
+        other.played = self.played and Played()
         return other
 
     def prepare(self, sample_rate: int, channels: int) -> tuple[Stream, DelayLine]:
@@ -69,7 +79,8 @@ class LocalFilter:
         audio = self._partial + audio
         whole = len(audio) - len(audio) % line.frame_bytes
         self._partial = audio[whole:]
-        wet = pcm.encode(stream.push(line.decode(audio[:whole]).T).T, line.encoding).tobytes()
+        reference = self.played.take(whole // line.frame_bytes, line.sample_rate) if self.played else None
+        wet = pcm.encode(stream.push(line.decode(audio[:whole]).T, reference).T, line.encoding).tobytes()
         line.put_wet(wet, self._made)
         self._made += len(wet)
         if self._asked and (chances := stream.take_side_output(SPEECH)).size:

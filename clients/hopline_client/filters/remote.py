@@ -15,8 +15,9 @@ from hopline_client.client import AsyncClient
 from hopline_client.errors import ConnectionFailedError
 from hopline_client.filters.alignment import missing_bytes
 from hopline_client.filters.delay_line import DelayLine
+from hopline_client.filters.played import Played
 from hopline_client.stream import AsyncStream
-from hopline_dsp import HoplineError
+from hopline_dsp import HoplineError, pcm
 from hopline_dsp.arrays import Floats
 from hopline_dsp.errors import ParameterError
 
@@ -44,6 +45,8 @@ class RemoteFilter:
         self._progressed = asyncio.Event()
         self._in_trouble = False
         self._filtered_s = 0.0
+        self.played = Played() if options.get("reference") else None
+        self._partial = b""  # of a sample
 
         # While there is a connection.
         self._unsent: asyncio.Queue[bytes] | None = None
@@ -86,8 +89,9 @@ class RemoteFilter:
         lag_s = (line.end - line.delay - self._answered_to) / line.bytes_per_second
         line.put_dry(audio)
         self._wait_left_s = min(self._wait_left_s + _WAITING_SHARE * seconds, self._max_wait_s)
+        whole = self._in_whole_samples(audio)
         if self._unsent is not None:
-            self._unsent.put_nowait(audio)
+            self._unsent.put_nowait(whole)
             if lag_s <= 0:
                 await self._wait_for_server()
             elif lag_s > _GIVE_UP_LAG_S and self._deadline:
@@ -102,6 +106,16 @@ class RemoteFilter:
         elif self._unsent is not None and self._answered_to < line.end - line.delay:
             self._report("the server is late; if it is far away, raise delay_ms")
         return line.take(len(audio))[len(padding) :]
+
+    def _in_whole_samples(self, audio: bytes) -> bytes:
+        """With the reference, if there is one, as one more channel."""
+        line, audio = self._line, self._partial + audio
+        count = len(audio) // line.frame_bytes
+        audio, self._partial = audio[: count * line.frame_bytes], audio[count * line.frame_bytes :]
+        if self.played is None:
+            return audio
+        both = np.column_stack([line.decode(audio), self.played.take(count, line.sample_rate)])
+        return pcm.encode(both, line.encoding).tobytes()
 
     async def _wait_for_server(self) -> None:
         started = time.monotonic()
@@ -141,9 +155,7 @@ class RemoteFilter:
                 raise ParameterError("a filter needs a pipeline that keeps the rate and the encoding")
             line.lengthen(max(ready.latency_ms, ready.startup_ms))
             self._unsent, self._deadline = asyncio.Queue(), deadline
-            self._answered_to = line.end - (partial := line.end % line.frame_bytes)
-            if partial:
-                self._unsent.put_nowait(bytes(line.dry[-partial:]))
+            self._answered_to = line.end - len(self._partial)
             self._speaking = {}
             self._progressed.set()
             try:

@@ -38,10 +38,12 @@ def simulate(corpus: Corpus, rng: Generator) -> Call:
     reference = _reference(corpus, rng, rate, opening)
     codec, is_vocoded = _codec(rng, rate)
     caller_level = _from_db(np.clip(rng.normal(-27, 6), -46, -14))
-    caller = _caller(corpus, rng, rate, opening) * caller_level
+    has_echo = rng.random() < 0.68
+    # An early "hello" is the first sound after the agent's, as an echo is, and must not be taken for one.
+    caller = _caller(corpus, rng, rate, opening, is_early=rng.random() < (0.2 if has_echo else 0.7)) * caller_level
 
     echo, lags = np.zeros_like(caller), np.full(FRAMES, -1.0)
-    if rng.random() < 0.8:
+    if has_echo:
         echo, lags = _echo(corpus, rng, rate, codec(reference))
         echo *= caller_level * _from_db(rng.uniform(-36, 2) if rng.random() < 0.75 else rng.uniform(-5, 16))
     snr_db = rng.uniform(25, 60) if rng.random() < 0.65 else rng.uniform(5, 30)
@@ -61,18 +63,16 @@ def simulate(corpus: Corpus, rng: Generator) -> Call:
 def _reference(corpus: Corpus, rng: Generator, rate: int, opening: float) -> Floats:
     recordings = corpus.music if corpus.music and rng.random() < 0.05 else corpus.speech
     gate = _turns(rng, opening, lengths=(1, 8), pauses=(0.3, 3))
-    voice = _coloured(rng, _excerpt(recordings, rng, rate), rate, ripple_db=2) * _per_sample(gate, rate)
+    voice = _coloured(rng, _with_an_onset(rng, _excerpt(recordings, rng, rate), opening), rate, ripple_db=2)
+    voice *= _per_sample(gate, rate)
     if rng.random() < 0.25:  # a recording, or an agent with the sound of an office behind it
         voice += _noise(corpus, rng, rate) * _from_db(rng.uniform(-60, -25))
     voice = (voice * _from_db(np.clip(rng.normal(-23, 5), -40, -13))).clip(-1, 1)
     return through_mu_law(voice) if rate == 8000 else voice.astype(np.float32)
 
 
-def _caller(corpus: Corpus, rng: Generator, rate: int, agent_opening: float) -> Floats:
-    kind = rng.random()
-    opening = agent_opening + (
-        rng.uniform(0, 1.1) if kind < 0.22 else rng.uniform(-3, 0) if kind < 0.3 else rng.uniform(1.2, 9)
-    )
+def _caller(corpus: Corpus, rng: Generator, rate: int, agent_opening: float, is_early: bool) -> Floats:
+    opening = agent_opening + rng.uniform(*(0, 1.1) if is_early else (-3, 0) if rng.random() < 0.1 else (1.2, 9))
     gate = _turns(rng, opening, lengths=(0.3, 3.5), pauses=(0.5, 6))
     wordless = [*corpus.laughter, *corpus.screams]
     recordings = (
@@ -82,7 +82,7 @@ def _caller(corpus: Corpus, rng: Generator, rate: int, agent_opening: float) -> 
         if corpus.own_device and rng.random() < 0.2
         else corpus.speech
     )
-    voice = _excerpt(recordings, rng, rate)
+    voice = _with_an_onset(rng, _excerpt(recordings, rng, rate), opening)
     room = _room(corpus, rng, rate, rng.uniform(-3, 25) if rng.random() < 0.5 else 60)
     heard = _coloured(rng, signal.oaconvolve(voice * _per_sample(gate, rate), room)[: len(voice)], rate, ripple_db=4)
     return heard * _per_sample(_from_db(ndimage.gaussian_filter1d(rng.normal(0, 45, FRAMES), 70)), rate)
@@ -167,6 +167,15 @@ def _excerpt(recordings: list[Floats], rng: Generator, rate: int) -> Floats:
     speed = 2 ** rng.uniform(-0.15, 0.15)
     audio = cut(recordings[rng.choice(len(recordings), p=odds / odds.sum())], int(SECONDS * RATE * speed) + RATE, rng)
     return soxr.resample(audio, round(RATE * speed, -2), rate)[: SECONDS * rate] / (audio.std() + 1e-9)
+
+
+def _with_an_onset(rng: Generator, voice: Floats, at_s: float) -> Floats:
+    """Mostly turned so that a word begins at that time. First words are more alike than words cut at random."""
+    is_loud = np.square(voice).reshape(FRAMES, -1).mean(axis=1) > 0.05
+    onsets = np.flatnonzero(is_loud & ~np.roll(ndimage.maximum_filter1d(is_loud, 11, origin=5), 1))
+    if not onsets.size or rng.random() < 0.25:
+        return voice
+    return np.roll(voice, (round(at_s * FRAME_RATE) + 4 - rng.choice(onsets)) * (len(voice) // FRAMES))
 
 
 def _turns(rng: Generator, opening: float, lengths: tuple[float, float], pauses: tuple[float, float]) -> Floats:

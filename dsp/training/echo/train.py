@@ -28,7 +28,8 @@ Batch = dict[str, Tensor]
 _LEARNING_RATE = 4e-3
 _DELAY_ROWS, _DELAY_FRAMES = 32, 600
 _ROWS, _FRAMES, _SETTLING = 24, 300, 15
-_FROM_THE_START = 0.3  # of excerpts, since the first syllable is the hardest
+_MUTING = 40
+_FROM_THE_START = 0.35  # of excerpts, since the first syllable is the hardest
 
 
 def main() -> None:
@@ -118,7 +119,9 @@ def _suppressor_loss(model: EchoModel, batch: Batch) -> Tensor:
     spectrum = mean((shortfall.square() + shortfall.relu().square()).mean(dim=-1), counts)
     error = (ours.square() - 2 * ours * batch["in phase"] + wanted.square()).sum(dim=-1).clamp(min=0)
     caller_db = ratio_db(error, wanted.square().sum(dim=-1), speaks, 1e-3)
-    lost_db = ratio_db((wanted - ours).relu().square().sum(dim=-1), wanted.square().sum(dim=-1), speaks, 3e-3)
+    lost, said = (wanted - ours).relu().square().sum(dim=-1), wanted.square().sum(dim=-1)
+    # Decibels would count one muted caller as little worse than two who are turned down, so this is nearly a share.
+    lost_db = ratio_db(lost, said, speaks, 3e-3) + _MUTING * ratio_db(lost, said, speaks, 1)
     echo_db = ratio_db(ours.square().sum(dim=-1), batch["echo"].square(), alone, 1e-5)
     verdict = mean(functional.binary_cross_entropy_with_logits(odds, batch["echo alone"], reduction="none"), counts)
     return 12 * spectrum + 0.04 * caller_db + 0.02 * lost_db + 0.014 * echo_db + 0.3 * verdict
