@@ -7,7 +7,7 @@ PARALLEL ?= --numprocesses auto --dist loadfile
 # The reference vectors and recordings, if they lie beside the checkout.
 export HOPLINE_TEST_DATA ?= $(patsubst %/eval,%,$(realpath ../shared/eval))
 
-.PHONY: demo serve test test-slow lint test-kernels test-parity test-browser test-agents test-telephony test-deploy bench train
+.PHONY: demo serve test test-slow lint test-kernels test-parity test-browser test-agents test-telephony test-deploy test-fleet bench train
 
 demo: $(VENV)/has-hopline
 	@$(BIN)/python app/demo.py
@@ -54,6 +54,10 @@ test-telephony:
 
 test-deploy: $(VENV)/has-test-deploy
 	$(BIN)/python -m pytest tests/deploy
+
+# Needs PostgreSQL, SeaweedFS, Prometheus with promtool, etcd, kube-apiserver and kubectl on PATH.
+test-fleet: $(VENV)/has-test-fleet
+	$(BIN)/python -m pytest tests/fleet
 
 bench: $(VENV)/has-dev $(VENV)/has-peers
 	$(BIN)/python -m tests.benchmarks.speed

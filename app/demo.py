@@ -24,7 +24,7 @@ from hopline_dsp.arrays import Floats
 
 HOPLINE = [sys.executable, "-m", "hopline_app"]
 FOLDER = Path("demo-output")
-CLIPS = files("hopline_app") / "web"
+CLIPS = files("hopline_app") / "web/clips"
 RELAY = """[demo]
 dialect = "twilio"
 upstream = "ws://127.0.0.1:{port}/ws"

@@ -13,14 +13,14 @@ WORKDIR /source
 COPY docker/constraints.txt docker/
 RUN python3 -m venv /opt/hopline && pip install --requirement docker/constraints.txt
 COPY . .
-RUN pip install --constraint docker/constraints.txt '.[onnx,encodec]' && pip uninstall --yes pip setuptools
+RUN pip install --constraint docker/constraints.txt '.[calls,onnx,encodec]' && pip uninstall --yes pip setuptools
 # An install goes on without its kernels if they do not compile. An image must not.
 RUN python3 -I -c "import hopline_dsp.kernels._native"
 
 FROM ${BASE}
 # A new named volume takes its owner from the folder that it covers.
 RUN useradd --uid 10001 --home-dir /cache --no-create-home --shell /usr/sbin/nologin hopline \
-    && install --directory --owner hopline /cache \
+    && install --directory --owner hopline /cache /calls \
     && mkdir /pipelines
 COPY --from=build /opt/hopline /opt/hopline
 ENV PATH=/opt/hopline/bin:$PATH \

@@ -19,12 +19,18 @@ services:
     deploy:
       replicas: 2
     env_file:
-      - {path: relays.env, required: false} # the secrets that the relay file names
+      - {path: relays.env, required: false} # the secrets that the relay file names, and any for S3
     environment: # each without a value is taken from your shell or from docker/.env, if it is set there
-      - HOPLINE_RELAYS=/relays.toml
+      - HOPLINE_RELAYS=/relays
+      - HOPLINE_SECRETS=/relays/secrets
+      - HOPLINE_CALLS=/calls
       - FORWARDED_ALLOW_IPS=* # only the proxy reaches a replica, and it says who is calling
       - HOPLINE_API_KEYS
       - HOPLINE_ALLOWED_ORIGINS
+      - HOPLINE_DATABASE_URL
+      - HOPLINE_RECORDINGS_URL
+      - HOPLINE_KEEP_RECORDS_DAYS
+      - HOPLINE_KEEP_AUDIO_DAYS
       - HOPLINE_WORKERS
       - HOPLINE_MAX_SESSIONS
       - HOPLINE_SHED_LOAD
@@ -47,10 +53,11 @@ services:
         target: /pipelines
         read_only: true
       - type: bind
-        source: ${HOPLINE_RELAYS:-./relays.toml}
-        target: /relays.toml
+        source: ${HOPLINE_RELAYS:-.} # the folder of relays.toml, or the file itself
+        target: /relays
         read_only: true
       - models:/cache
+      - calls:/calls # the replicas share its SQLite, which works on one host
       - /tmp # uploads wait here; on disk, since they can be gigabytes
 
   # No depends_on: it would stop the proxy first, and cut calls off before the replicas could drain them.
@@ -76,3 +83,4 @@ services:
 
 volumes:
   models:
+  calls:

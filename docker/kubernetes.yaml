@@ -1,4 +1,16 @@
 # Push the image to your registry, name it below, then: kubectl apply -f docker/kubernetes.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hopline-relays
+data: # running pods take up a change within a minute or two
+  relays.toml: |
+    # [support]
+    # dialect = "twilio"
+    # upstream = "ws://agent:7860/ws"
+    # twilio_token_env = "TWILIO_AUTH_TOKEN"
+    # public_url = "wss://example.com/v1/relay/support"
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,7 +27,7 @@ spec: # no `replicas`: the autoscaler owns the count
       # Or else the Service below would set HOPLINE_PORT=tcp://… in every pod.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 35 # longer than preStop and HOPLINE_DRAIN_GRACE_S together
+      terminationGracePeriodSeconds: 3620 # longer than preStop and HOPLINE_DRAIN_GRACE_S together
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001
@@ -33,7 +45,11 @@ spec: # no `replicas`: the autoscaler owns the count
             - {name: http, containerPort: 8000}
           env:
             - {name: HOPLINE_LOG_FORMAT, value: json}
-          envFrom: # HOPLINE_API_KEYS and any other setting
+            - {name: HOPLINE_RELAYS, value: /relays}
+            - {name: HOPLINE_SECRETS, value: /secrets}
+            # A relayed call cannot move, so a pod stays until its last has ended, for an hour at most.
+            - {name: HOPLINE_DRAIN_GRACE_S, value: "3600"}
+          envFrom: # HOPLINE_API_KEYS, HOPLINE_DATABASE_URL and any other setting
             - secretRef: {name: hopline, optional: true}
           resources: # no CPU limit: throttling would pause every call at once
             requests: {cpu: "1", memory: 256Mi}
@@ -58,10 +74,14 @@ spec: # no `replicas`: the autoscaler owns the count
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: pipelines, mountPath: /pipelines, readOnly: true}
+            - {name: relays, mountPath: /relays, readOnly: true}
+            - {name: secrets, mountPath: /secrets, readOnly: true}
             - {name: models, mountPath: /cache}
             - {name: uploads, mountPath: /tmp}
       volumes:
         - {name: pipelines, configMap: {name: hopline-pipelines, optional: true}}
+        - {name: relays, configMap: {name: hopline-relays}}
+        - {name: secrets, secret: {secretName: hopline-relays, optional: true}} # those that the relay file names
         - {name: models, emptyDir: {}}
         - {name: uploads, emptyDir: {}}
 ---
@@ -74,6 +94,15 @@ spec:
   ports:
     - {name: http, port: 8000, targetPort: http}
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: hopline
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: hopline}
+---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
@@ -82,8 +111,11 @@ spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: hopline}
   minReplicas: 2
   maxReplicas: 10
+  behavior:
+    scaleDown:
+      stabilizationWindowSeconds: 900
   metrics:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 70}
+        target: {type: Utilization, averageUtilization: 50}

@@ -14,6 +14,9 @@ def _split_on_commas(value: object) -> object:
 # As a browser writes it, though its address bar adds a slash.
 _Origin = Annotated[str, AfterValidator(lambda origin: origin.rstrip("/").lower())]
 
+# A container sees a file that an editor has replaced only if the folder is mounted.
+_RelayFile = Annotated[Path, AfterValidator(lambda path: path / "relays.toml" if path.is_dir() else path)]
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="HOPLINE_", env_ignore_empty=True, hide_input_in_errors=True)
@@ -22,8 +25,14 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65535)
     workers: PositiveInt = 1
     pipelines: Path | None = None
-    relays: Path | None = None
+    relays: _RelayFile | None = None
     secrets: Path | None = None
+
+    calls: Path | None = None
+    database_url: SecretStr | None = None
+    recordings_url: str | None = None
+    keep_records_days: float = Field(default=30, gt=0, le=36500)
+    keep_audio_days: float = Field(default=7, gt=0, le=36500)
 
     api_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_on_commas)] = []
     allowed_origins: Annotated[list[_Origin], NoDecode, BeforeValidator(_split_on_commas)] = []

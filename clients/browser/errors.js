@@ -27,3 +27,14 @@ const CURABLE = [
 
 /** Whether the same request may succeed later, or on another replica. */
 export const isCurable = (error) => CURABLE.includes(error.code);
+
+/** A listener that throws is reported as any event's would be, and leaves its caller as it was. */
+export function tell(listener, value) {
+  try {
+    listener?.(value);
+  } catch (error) {
+    queueMicrotask(() => {
+      throw error;
+    });
+  }
+}

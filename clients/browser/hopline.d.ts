@@ -113,6 +113,8 @@ export interface MicrophoneOptions {
   /** The device's by default. */
   sampleRate?: number;
   constraints?: MediaTrackConstraints;
+  /** Whether the plain microphone stands in for output that is late. True by default. */
+  fallback?: boolean;
   onInput?: (samples: Float32Array) => void;
   onOutput?: (samples: Float32Array) => void;
   onWarning?: (warning: Warning) => void;

@@ -1,9 +1,12 @@
-import { HoplineError } from "./errors.js";
+import { HoplineError, tell } from "./errors.js";
 import { Resampler } from "./resampler.js";
 
 const UNPROCESSED = { noiseSuppression: false, echoCancellation: false, autoGainControl: false };
 const MONO = { channelCount: 1, channelCountMode: "explicit", outputChannelCount: [1] };
 const MOST_UNANSWERED_S = 60;
+// Output that is this much later than the pipeline's own latency gives way to the plain microphone, and comes back.
+const [TOO_LATE_S, ON_TIME_S] = [0.4, 0.15];
+const [SLOT_ATTEMPTS, SLOT_PAUSE_MS] = [5, 100];
 const [LOWEST_RATE, HIGHEST_RATE] = [8000, 192000];
 const CAPTURE_PROBLEMS = {
   NotAllowedError: ["microphone_denied", "permission to use the microphone was denied"],
@@ -28,7 +31,10 @@ export class Microphone {
   #listeners;
   #toSpeakers;
   #resolveClosed;
+  #hasFallback;
+  #isPlain = false;
   #released = false;
+  #request = null; // what `use` and `update` have asked for
   #stream = null;
   #state = null;
   #held = null; // input that waits while one stream gives way to the next
@@ -37,7 +43,7 @@ export class Microphone {
   #samplesIn = 0;
   #samplesOut = 0;
 
-  static async open(hopline, { sampleRate, constraints, ...listeners }) {
+  static async open(hopline, { sampleRate, constraints, fallback = true, ...listeners }) {
     if (sampleRate != null && !(sampleRate >= LOWEST_RATE && sampleRate <= HIGHEST_RATE)) {
       throw new HoplineError("invalid_parameter", `sampleRate must be from ${LOWEST_RATE} to ${HIGHEST_RATE}`);
     }
@@ -46,7 +52,7 @@ export class Microphone {
     try {
       context = new AudioContext();
       await context.audioWorklet.addModule(new URL("worklet.js", import.meta.url));
-      return new Microphone(hopline, media, context, sampleRate ?? context.sampleRate, listeners);
+      return new Microphone(hopline, media, context, sampleRate ?? context.sampleRate, fallback, listeners);
     } catch (cause) {
       media.getTracks().forEach((track) => track.stop());
       context?.close();
@@ -55,18 +61,22 @@ export class Microphone {
     }
   }
 
-  constructor(hopline, media, context, sampleRate, listeners) {
+  constructor(hopline, media, context, sampleRate, fallback, listeners) {
+    this.#hasFallback = fallback;
     this.sampleRate = sampleRate;
     this.#hopline = hopline;
     this.#listeners = listeners;
     this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));
     [this.#track] = media.getAudioTracks();
-    this.#track.onended = () => this.#release(new HoplineError("no_microphone", "the microphone was disconnected"));
+    this.#track.onended = () => whyEnded().then((error) => this.#stop(error));
 
     const fromDevice = new Resampler(context.sampleRate, sampleRate);
     this.#toSpeakers = new Resampler(sampleRate, context.sampleRate);
     this.output = new AudioWorkletNode(context, "hopline-relay", MONO);
-    this.output.port.onmessage = ({ data }) => this.#captured(fromDevice.push(data));
+    this.output.port.onmessage = ({ data }) => {
+      this.#captured(fromDevice.push(data));
+      if (this.#isPlain) this.output.port.postMessage(data);
+    };
     context.createMediaStreamSource(media).connect(this.output);
     this.mediaStream = this.output.connect(context.createMediaStreamDestination()).stream;
   }
@@ -79,44 +89,35 @@ export class Microphone {
   /** Start streaming, or move to another pipeline without losing a sample. If it fails, nothing changes. */
   use(pipeline = "denoise", params = {}, { onSpeech } = {}) {
     return this.#inTurn(async () => {
-      let origin = null; // how many samples the earlier streams carried, once this one has taken over
-      const next = await this.#hopline.stream({
-        sampleRate: this.sampleRate,
-        pipeline,
-        params,
-        onAudio: (samples) => this.#received(samples),
-        onSpeech: onSpeech && ((event) => onSpeech({ ...event, at_sample: origin + event.at_sample })),
-        onWarning: this.#listeners.onWarning,
-        onState: (state) => origin !== null && state !== "closed" && this.#report(state),
-      });
-      next.closed.then((error) => error && this.#release(error));
-      await this.#endStream();
-      if (this.#released) {
-        next.close();
-        throw (await this.closed) ?? new HoplineError("closed", "the microphone has been stopped");
+      const request = { pipeline, params, onSpeech };
+      try {
+        return await this.#moveTo(request);
+      } catch (error) {
+        if (!isFull(error) || !this.#stream) throw error;
       }
-      const held = this.#held;
-      [this.#stream, this.#held, origin] = [next, null, this.#samplesOut];
-      for (const samples of held) this.#send(samples);
-      this.#report(next.state);
-      return next.ready;
+      await this.#endStream(); // the last place on the server may be this microphone's own
+      try {
+        return await this.#moveToFreedPlace(request);
+      } catch (error) {
+        await this.#moveToFreedPlace(this.#request).catch((cause) => this.#release(cause));
+        throw error;
+      }
     });
   }
 
   /** Change the pipeline's live parameters. */
   update(params) {
-    return this.#inTurn(() => {
+    return this.#inTurn(async () => {
       if (!this.#stream) throw new HoplineError("closed", "the microphone is not streaming; call use() first");
-      return this.#stream.update(params);
+      const answer = await this.#stream.update(params);
+      this.#request.params = { ...this.#request.params, ...params };
+      return answer;
     });
   }
 
   /** Release the microphone. Resolves once the last output has come. */
   stop() {
-    this.#track.stop();
-    this.output.port.onmessage = null;
-    this.#inTurn(() => this.#endStream()).then(() => this.#release(null));
-    return this.closed;
+    return this.#stop(null);
   }
 
   /** Release the microphone without waiting for output. */
@@ -124,10 +125,54 @@ export class Microphone {
     this.#release(null);
   }
 
+  #stop(error) {
+    this.#track.stop();
+    this.output.port.onmessage = null;
+    this.#inTurn(() => this.#endStream()).then(() => this.#release(error));
+    return this.closed;
+  }
+
+  async #moveTo(request) {
+    const { pipeline, params, onSpeech } = request;
+    let origin = null; // how many samples the earlier streams carried, once this one has taken over
+    const next = await this.#hopline.stream({
+      sampleRate: this.sampleRate,
+      pipeline,
+      params,
+      onAudio: (samples) => this.#received(samples),
+      onSpeech: onSpeech && ((event) => onSpeech({ ...event, at_sample: origin + event.at_sample })),
+      onWarning: this.#listeners.onWarning,
+      onState: (state) => origin !== null && state !== "closed" && this.#report(state),
+    });
+    next.closed.then((error) => error && this.#release(error));
+    await this.#endStream();
+    if (this.#released) {
+      next.close();
+      throw (await this.closed) ?? new HoplineError("closed", "the microphone has been stopped");
+    }
+    const held = this.#held;
+    [this.#stream, this.#request, this.#held, origin] = [next, request, null, this.#samplesOut];
+    for (const samples of held) this.#send(samples);
+    this.#report(next.state);
+    return next.ready;
+  }
+
+  /** A server frees a stream's place a moment after its end. */
+  async #moveToFreedPlace(request) {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#moveTo(request);
+      } catch (error) {
+        if (!isFull(error) || attempt === SLOT_ATTEMPTS) throw error;
+      }
+      await new Promise((resolve) => setTimeout(resolve, SLOT_PAUSE_MS));
+    }
+  }
+
   #report(state) {
     if (state === this.#state) return;
     this.#state = state;
-    this.#listeners.onState?.(state);
+    tell(this.#listeners.onState, state);
   }
 
   #inTurn(action) {
@@ -137,6 +182,7 @@ export class Microphone {
   }
 
   async #endStream() {
+    if (this.#held) return;
     this.#held = [];
     await this.#stream?.end().catch((error) => this.#release(error));
   }
@@ -147,8 +193,11 @@ export class Microphone {
     this.#samplesIn += samples.length;
     if (this.#held) this.#held.push(samples);
     else this.#send(samples);
-    this.#listeners.onInput?.(samples);
-    if (this.#samplesIn - this.#samplesOut > MOST_UNANSWERED_S * this.sampleRate) {
+    tell(this.#listeners.onInput, samples);
+    const owedS = (this.#samplesIn - this.#samplesOut) / this.sampleRate;
+    const lateS = owedS - (this.#stream?.ready.latency_ms ?? 0) / 1000;
+    this.#isPlain = this.#hasFallback && lateS > (this.#isPlain ? ON_TIME_S : TOO_LATE_S);
+    if (owedS > MOST_UNANSWERED_S) {
       this.#release(new HoplineError("too_slow", `the server fell more than ${MOST_UNANSWERED_S} s behind`));
     }
   }
@@ -166,8 +215,8 @@ export class Microphone {
     while (this.#unanswered[0]?.start < this.#samplesOut) {
       this.roundTripMs = performance.now() - this.#unanswered.shift().sentAt;
     }
-    this.output.port.postMessage(this.#toSpeakers.push(samples));
-    this.#listeners.onOutput?.(samples);
+    if (!this.#isPlain) this.output.port.postMessage(this.#toSpeakers.push(samples));
+    tell(this.#listeners.onOutput, samples);
   }
 
   #release(error) {
@@ -181,6 +230,16 @@ export class Microphone {
     this.#resolveClosed(error);
     this.#report("closed");
   }
+}
+
+const isFull = ({ code }) => ["refused", "server_full"].includes(code);
+
+/** A track ends in the same way whether its device or the permission has gone. */
+async function whyEnded() {
+  const permission = await navigator.permissions?.query({ name: "microphone" }).catch(() => null);
+  return permission && permission.state !== "granted"
+    ? new HoplineError("microphone_denied", "permission to use the microphone was withdrawn")
+    : new HoplineError("no_microphone", "the microphone was disconnected");
 }
 
 async function capture(constraints) {

@@ -1,4 +1,4 @@
-import { HoplineError } from "./errors.js";
+import { HoplineError, tell } from "./errors.js";
 import { Ledger } from "./ledger.js";
 import { Link } from "./link.js";
 
@@ -23,11 +23,11 @@ export class Stream {
   constructor(connection, reaching, listeners) {
     this.#listeners = listeners;
     this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));
-    this.#ledger = new Ledger(connection.ready, (event) => this.#tell("onSpeech", event));
+    this.#ledger = new Ledger(connection.ready, (event) => tell(this.#listeners.onSpeech, event));
     this.#link = new Link(this.#ledger, {
       ...reaching,
       onMessage: (message) => this.#receive(message),
-      onState: (state) => this.#tell("onState", state),
+      onState: (state) => tell(this.#listeners.onState, state),
       onFailure: (error) => this.#finish(error),
     });
     this.#link.adopt(connection);
@@ -139,11 +139,11 @@ export class Stream {
     const fresh = this.#ledger.takeAudio(samples);
     if (fresh.length === 0) return;
     this.#link.noteProgress();
-    this.#tell("onAudio", fresh);
+    tell(this.#listeners.onAudio, fresh);
   }
 
   #takeWarning({ code, message }) {
-    if (!this.#warned.has(code)) this.#tell("onWarning", { code, message }); // a replay would repeat it
+    if (!this.#warned.has(code)) tell(this.#listeners.onWarning, { code, message }); // a replay would repeat it
     this.#warned.add(code);
   }
 
@@ -151,17 +151,6 @@ export class Stream {
     const counts = this.#ledger.takeClose(message);
     if (counts) this.#closingAnswer(counts);
     if (message.type === "done") this.#finish(null);
-  }
-
-  /** A listener that throws is reported as any event's would be, and leaves the stream as it was. */
-  #tell(listener, value) {
-    try {
-      this.#listeners[listener]?.(value);
-    } catch (error) {
-      queueMicrotask(() => {
-        throw error;
-      });
-    }
   }
 
   #finish(error) {

@@ -18,7 +18,7 @@ from piper import PiperVoice
 
 RATE = 16000
 ROOT = Path(__file__).parents[2]
-WEB = ROOT / "app/hopline_app/web"
+CLIPS = ROOT / "app/hopline_app/web/clips"
 
 NOISE_TEXT = "Hello, can you hear me? There is a fan running, and someone keeps typing right beside the phone."
 CALLER_TURNS = (
@@ -95,7 +95,7 @@ def make_noise_clip() -> None:
     clean = np.concatenate([silence(0.5), speak("ljspeech", NOISE_TEXT)])
     clean *= 0.06 / clean.std()
     soundfile.write(ROOT / "tests/support/clean-speech.flac", clean, RATE)
-    soundfile.write(WEB / "noisy-speech.flac", clean + fan_and_typing(len(clean)), RATE)
+    soundfile.write(CLIPS / "noisy-speech.flac", clean + fan_and_typing(len(clean)), RATE)
 
 
 def make_call_clip() -> None:
@@ -108,8 +108,8 @@ def make_call_clip() -> None:
     far = in_room(speak("john", OTHER_TEXT), 0, rng)
     other = np.concatenate([silence(OTHER_JOINS_S), 0.06 * 10 ** (OTHER_DB / 20) * far / far.std()])
     call = in_room(caller, 25, rng) + np.resize(other, len(caller)) + 0.001 * fan(len(caller), rng)
-    soundfile.write(WEB / "two-voices.flac", call, RATE)
-    (WEB / "two-voices.json").write_text(json.dumps({"caller_turns_s": turns}) + "\n")
+    soundfile.write(CLIPS / "two-voices.flac", call, RATE)
+    (CLIPS / "two-voices.json").write_text(json.dumps({"caller_turns_s": turns}) + "\n")
 
 
 def make_echo_clip() -> None:
@@ -127,8 +127,8 @@ def make_echo_clip() -> None:
     echo = in_room(np.tanh(4 * np.concatenate([silence(ECHO_DELAY_S), agent])[: len(agent)]), 5, rng)
     echo *= 10 ** (ECHO_DB / 20) * agent.std() / echo.std()
     microphone = in_room(caller, 20, rng) + echo + 0.0005 * fan(len(agent), rng)
-    soundfile.write(WEB / "speakerphone.flac", np.stack([microphone, agent], axis=1), RATE)
-    (WEB / "speakerphone.json").write_text(json.dumps({"greeting_s": round(0.2 + len(greeting) / RATE, 2)}) + "\n")
+    soundfile.write(CLIPS / "speakerphone.flac", np.stack([microphone, agent], axis=1), RATE)
+    (CLIPS / "speakerphone.json").write_text(json.dumps({"greeting_s": round(0.2 + len(greeting) / RATE, 2)}) + "\n")
 
 
 if __name__ == "__main__":

@@ -136,11 +136,27 @@ def test_what_a_lost_server_never_answered_is_kept_and_can_be_processed_later(pa
         np.testing.assert_allclose(download(page)[0], recording, atol=1e-4)
 
 
-def test_the_picker_goes_back_when_a_full_server_refuses_the_change(page):
+def test_the_chain_can_be_changed_on_a_server_that_has_room_for_one_stream(page):
     with running_server(max_sessions=1) as server:
         start_unchanged(page, server)
         pick(page, "filter")
-        expect_notice(page, "the server is full")
-        expect(page.get_by_label("Pipeline", exact=True)).to_have_value("passthrough")
-        assert stop_and_download(page)[2] == "recording-passthrough.wav"
-    expect(page.locator("#outdated")).to_be_hidden()
+        expect(page.locator("#details")).to_contain_text("filter")
+        record_more(page, 1)
+        recording, rate, name = stop_and_download(page)
+    assert name == "recording-filter.wav"
+    assert_nothing_is_lost(page, recording, rate, 2)
+
+
+def test_a_server_that_is_full_when_the_stream_comes_back_is_said_to_be_full(page):
+    with running_server() as lost, running_server(max_sessions=1) as full, balancer_before(lost) as balancer:
+        page.route(
+            "**/client/hopline.js",
+            lambda route: route.fulfill(
+                response=(got := route.fetch()), body=got.text().replace("retrySeconds = 30", "retrySeconds = 3")
+            ),
+        )
+        start_unchanged(page, balancer)
+        with connect(full.stream_url()):
+            balancer.port = full.port
+            lost.process.kill()
+            expect_notice(page, "the server is now full")

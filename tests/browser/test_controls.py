@@ -122,9 +122,9 @@ def test_the_keyboard_is_enough(page, server):
             page.keyboard.press(key)
 
     visit(page, server)
-    press("Tab", "Tab", "Tab", "Enter")
+    press("Tab", "Tab", "Tab", "Tab", "Enter")
     expect_result(page)
-    press("Tab", "Tab", "Tab", "Space")
+    press("Tab", "Tab", "Tab", "Tab", "Space")
     expect(button(page, "Pause")).to_be_focused()
     press("Space", "Tab", "ArrowLeft")
     expect(page.get_by_role("radio", name="Before")).to_be_checked()
@@ -155,8 +155,11 @@ def test_a_notice_is_in_view_on_a_phone_wherever_it_is_scrolled(page, server):
     choose_file(page, "a.wav", encoded(noise(8000), 8000))
     expect_result(page)
     page.get_by_label("High-pass").press("End")
-    page.get_by_label("Low-pass").press("ArrowRight")
-    expect_notice(page, "lowpass_hz must be above highpass_hz")
+    page.get_by_label("Low-pass").evaluate("(slider) => slider.scrollIntoView()")
+    page.get_by_label("Low-pass").press("Home")
+    expect_notice(page, "Low-pass must be above High-pass")
+    notice, slider = page.locator("#notice").bounding_box(), page.get_by_label("Low-pass").bounding_box()
+    assert notice["y"] + notice["height"] <= slider["y"]
     expect(page.get_by_role("heading", level=1)).not_to_be_in_viewport()
     for in_view in (page.get_by_role("alert"), page.get_by_label("Low-pass")):
         expect(in_view).to_be_in_viewport(ratio=0.95)
@@ -168,8 +171,7 @@ def test_the_reference_needs_no_internet_and_takes_a_key(page):
     urls = []
     page.on("request", lambda request: urls.append(request.url))
     with running_server(api_keys="sesame") as server:
-        page.goto(server.url)
-        page.get_by_role("link", name="API reference").click()
+        page.goto(f"{server.url}/docs")
         button(page, "Authorize").click()
         page.get_by_role("textbox").fill("sesame")
         button(page, "Apply credentials").click()

@@ -106,7 +106,8 @@ def test_new_settings_process_the_file_again_within_its_rate(page, server):
     audio = noise(8000)
     visit(page, server)
     pick(page, "filter")
-    page.get_by_label("Low-pass").press("End")
+    page.get_by_label("Low-pass").press("ArrowLeft")
+    expect(page.get_by_label("Low-pass")).to_have_attribute("aria-valuetext", "19 kHz")
     choose_file(page, "phone.wav", encoded(audio, 8000, "FLOAT"))
     expect_result(page, "8 kHz mono")
     expect(page.get_by_label("Low-pass")).to_have_attribute("aria-valuetext", "3.9 kHz")
@@ -120,7 +121,7 @@ def test_a_refused_file_is_explained_and_the_last_result_kept(page, server):
     choose_file(page, "good.wav", encoded(noise(8000), 8000))
     expect_result(page)
     choose_file(page, "notes.txt", b"not audio at all" * 20)
-    expect_notice(page, "The server refused this file. “notes.txt”: ")
+    expect_notice(page, "This is not a recording. “notes.txt”")
     choose_file(page, "empty.wav", encoded(noise(0), 8000))
     expect_notice(page, "“empty.wav”: This file holds no audio")
     pick(page, "passthrough")
@@ -151,7 +152,7 @@ def test_large_files_meet_plain_limits(page, server):
 
 def test_every_sample_format_is_read_as_libsndfile_reads_it(page, server, tmp_path):
     read = """async (bytes) => {
-      const { readWav } = await import("./static/wav.js");
+      const { readWav } = await import("./static/sound/wav.js");
       const url = "v1/process?pipeline=passthrough";
       const wav = await (await fetch(url, { method: "POST", body: Uint8Array.from(bytes) })).blob();
       const { buffer } = await readWav(wav, Infinity);

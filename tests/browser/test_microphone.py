@@ -92,9 +92,9 @@ def test_a_fixed_parameter_opens_a_new_stream_and_a_refused_one_is_explained(pag
     pick(page, "filter")
     page.get_by_label("High-pass").press("End")
     expect(page.locator("#details")).to_contain_text("High-pass")
-    page.get_by_label("Low-pass").press("ArrowRight")
-    expect_notice(page, "lowpass_hz must be above highpass_hz")
-    expect(page.get_by_label("Low-pass")).to_have_value("0")
+    page.get_by_label("Low-pass").press("Home")
+    expect_notice(page, "Low-pass must be above High-pass")
+    expect(page.get_by_label("Low-pass")).to_have_attribute("aria-valuetext", "off")
     expect(page.get_by_label("Low-pass")).to_be_focused()
     page.get_by_label("High-pass").press("Home")
     expect(page.get_by_role("alert")).to_be_hidden()
@@ -134,6 +134,7 @@ def test_a_clip_takes_over_from_the_microphone(page, server):
     expect(button(page, "Start microphone")).to_be_visible()
     assert page.evaluate("track.readyState") == "ended"
     button(page, "Back to your recording").click()
+    expect(page.get_by_role("heading", level=2)).to_have_text("Your recording")
     after, rate, name = download(page)
     assert (name, len(after) >= rate) == ("recording-denoise.wav", True)
 

@@ -150,3 +150,30 @@ def test_the_manual_s_examples_run(run, page, keyed):
     run('await import(URL.createObjectURL(new Blob([data], { type: "text/javascript" })))', module)
     assert "16000 samples came back" in lines
     assert page.evaluate("document.querySelector('audio').src").startswith("blob:")
+
+
+def test_a_listener_that_throws_does_not_stop_the_microphone(run):
+    body = """addEventListener("error", (event) => event.preventDefault());
+        const fail = () => { throw new Error("mine") };
+        const microphone = await hopline.microphone({ onState: fail, onInput: fail, onOutput: fail });
+        return [await codeOf(microphone.use()), await microphone.stop()];"""
+    assert run(body) == ["none", None]
+
+
+@pytest.mark.parametrize("fallback", [True, False])
+def test_while_the_server_is_silent_the_far_side_gets_the_plain_microphone(run, page, fallback):
+    ready = '{"type": "ready", "max_message_bytes": 65536, "idle_timeout_s": 60, "latency_ms": 20}'
+    page.route_web_socket(re.compile("/v1/stream"), lambda socket: socket.send(ready))
+    page.reload()
+    body = """let count = 0;
+        const microphone = await hopline.microphone({ fallback: data, onInput: () => count++ });
+        await microphone.use();
+        const context = new AudioContext();
+        const analyser = context.createMediaStreamSource(microphone.mediaStream).connect(new AnalyserNode(context));
+        const block = new Float32Array(2048);
+        while (count < 150 && Math.max(...block) < 0.02) {
+          await new Promise((resolve) => setTimeout(resolve, 30));
+          analyser.getFloatTimeDomainData(block);
+        }
+        return count < 150;"""
+    assert run(body, fallback) == fallback

@@ -1,4 +1,4 @@
-"""A result says what made it, and a recording stays until another replaces it."""
+"""A result says what made it, and a recording stays until it has been downloaded."""
 
 import av
 import numpy as np
@@ -52,8 +52,9 @@ def test_a_result_is_out_of_date_until_the_new_settings_have_made_another(page, 
     page.route("**/v1/process*", lambda route: None, times=1)  # never answered
     with page.expect_request("**/v1/process*"):
         pick(page, "passthrough")
-    expect_the_old_result()
+    expect(button(page, "Download")).to_be_disabled()
     button(page, "Cancel").click()
+    expect(page.locator("#format")).to_have_text("WAV, out of date")
     expect_the_old_result()
     page.route("**/v1/process*", lambda route: route.fulfill(status=502), times=1)
     button(page, "Process again").click()
@@ -82,24 +83,28 @@ def test_a_recording_outlasts_a_start_that_fails(page):
 
 def test_a_recording_outlasts_files_and_leaving_asks_first(page, server):
     visit(page, server)
-    recording = record(page)
+    button(page, "Start microphone").click()
+    record_more(page, 1)
+    button(page, "Stop microphone").click()
+    expect_result(page)
     choose_file(page, "notes.txt", b"not audio at all" * 20)
     expect_notice(page, "notes.txt")
-    np.testing.assert_array_equal(download(page)[0], recording)
+    expect(page.get_by_role("heading", level=2)).to_have_text("Your recording")
     choose_file(page, "other.wav", encoded(noise(8000), 8000))
     pick(page, "filter")
     expect_result(page, "8 kHz mono · filter")
 
     questions = []
     page.on("dialog", lambda dialog: questions.append(dialog.type) or dialog.dismiss())
-    page.get_by_role("link", name="API reference").click(no_wait_after=True)
+    page.evaluate("setTimeout(() => location.reload())")
     wait_until(lambda: page.wait_for_timeout(20) or questions, "the question")
     assert questions == ["beforeunload"]
 
     button(page, "Back to your recording").click()
     expect(page.get_by_label("Pipeline", exact=True)).to_have_value("denoise")
+    expect(page.get_by_role("heading", level=2)).to_have_text("Your recording")
     expect(page.locator("#outdated")).to_be_hidden()
-    np.testing.assert_array_equal(download(page)[0], recording)
+    assert download(page)[2] == "recording-denoise.wav"
 
 
 def test_a_cut_off_file_is_processed_with_a_warning(page, server):

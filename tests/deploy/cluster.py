@@ -25,8 +25,8 @@ def status_of(url):
 class Container:
     """The image with a read-only root, and only the writable folders that the compose file gives it."""
 
-    def __init__(self, image, folder, pipelines=DOCKER / "pipelines", relays=DOCKER / "relays.toml"):
-        self.image, self._volumes = image, {"/pipelines": f"{pipelines}", "/relays.toml": f"{relays}"}
+    def __init__(self, image, folder, pipelines=DOCKER / "pipelines", relays=DOCKER):
+        self.image, self._volumes = image, {"/pipelines": f"{pipelines}", "/relays": f"{relays}"}
         for volume in compose_services()["hopline"]["volumes"]:
             if not volume.get("read_only"):
                 self._volumes[volume["target"]] = path = Path(tempfile.mkdtemp(dir=folder))

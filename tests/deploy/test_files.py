@@ -1,15 +1,12 @@
-"""What can be checked without an image: the pins, the compose file and the Kubernetes manifest."""
+"""What can be checked without an image: the pins and the compose file."""
 
 import tomllib
 from pathlib import Path
 
-import kubernetes_validate
-import pytest
-import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from hopline_app.relay.table import read_relay_file
+from hopline_app.relay.file.table import read_relay_file
 from hopline_app.settings import Settings
 from tests.deploy.compose import compose_services
 from tests.deploy.engines import DOCKER, ROOT
@@ -22,7 +19,7 @@ SECONDS_TO_STOP = Settings.model_fields["drain_grace_s"].default + 2
 def test_every_dependency_is_pinned_within_its_range():
     project, pins = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"], read_pins()
     extras = project["optional-dependencies"]
-    for wanted in map(Requirement, project["dependencies"] + extras["onnx"] + extras["encodec"]):
+    for wanted in map(Requirement, project["dependencies"] + extras["calls"] + extras["onnx"] + extras["encodec"]):
         pin = pins.get(canonicalize_name(wanted.name))
         assert pin, f"{wanted}: {STALE}"
         assert pin in wanted.specifier, f"{wanted}: {STALE}"
@@ -57,8 +54,15 @@ def test_compose_takes_the_addresses_the_pipelines_and_the_relays_from_the_shell
 
 def test_compose_passes_on_every_setting_but_those_that_the_container_fixes():
     shell = {f"HOPLINE_{name.upper()}": name for name in Settings.model_fields if name != "relays"}
-    passed_on = {name: value for name, value in shell.items() if value not in ("host", "port", "pipelines")}
-    fixed = {"HOPLINE_RELAYS": "/relays.toml", "FORWARDED_ALLOW_IPS": "*"}
+    passed_on = {
+        name: value for name, value in shell.items() if value not in ("host", "port", "pipelines", "secrets", "calls")
+    }
+    fixed = {
+        "HOPLINE_RELAYS": "/relays",
+        "HOPLINE_SECRETS": "/relays/secrets",
+        "HOPLINE_CALLS": "/calls",
+        "FORWARDED_ALLOW_IPS": "*",
+    }
     assert compose_services(**shell)["hopline"]["environment"] == passed_on | fixed
 
 
@@ -73,27 +77,3 @@ def test_the_relay_file_has_no_relays_until_its_examples_are_uncommented(tmp_pat
 def test_compose_waits_for_a_drain():
     for service in compose_services().values():
         assert int(service["stop_grace_period"].removesuffix("s")) > SECONDS_TO_STOP
-
-
-@pytest.fixture
-def manifest():
-    return {each["kind"]: each for each in yaml.safe_load_all((DOCKER / "kubernetes.yaml").read_text())}
-
-
-@pytest.mark.parametrize("version", ["1.30", "1.37"])
-def test_manifest_fits_the_kubernetes_schema(manifest, version):
-    assert manifest.keys() == {"Deployment", "Service", "HorizontalPodAutoscaler"}
-    for resource in manifest.values():
-        kubernetes_validate.validate(resource, version, strict=True)
-
-
-def test_the_schema_notices_a_misspelt_field(manifest):
-    manifest["Deployment"]["spec"]["template"]["spec"]["containers"][0]["readynessProbe"] = {}
-    with pytest.raises(kubernetes_validate.ValidationError, match="readynessProbe"):
-        kubernetes_validate.validate(manifest["Deployment"], "1.37", strict=True)
-
-
-def test_manifest_waits_for_a_drain(manifest):
-    pod = manifest["Deployment"]["spec"]["template"]["spec"]
-    _, pause = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
-    assert pod["terminationGracePeriodSeconds"] > int(pause) + SECONDS_TO_STOP

@@ -41,7 +41,7 @@ def cluster(image, tmp_path_factory):
         pbx=table | {"dialect": "audiosocket", "listen": f"127.0.0.2:{port}", "upstream": f"tcp://{agent}"},
     )
     fixed = {name: value for name, value in compose_services()["hopline"]["environment"].items() if value}
-    container = Container(image, folder, relays=relays)
+    container = Container(image, folder, relays=relays.parent)
     with running_cluster(container, folder, port, **fixed, **SECRETS, HOPLINE_SHED_LOAD=0) as running:
         running.scale_up(1)
         wait_until(lambda: status_of(f"{running.url}/readyz") == 200, "the proxy to find the replica")
@@ -60,6 +60,7 @@ async def test_a_twilio_call_crosses_the_proxy_and_the_relay(cluster):
             await send_all(provider, messages)
         assert await read_all(await accepted.get()) == messages
     assert cluster.replicas[0].metric("hopline_audio_seconds_total", pipeline="passthrough") >= 2
+    wait_until(lambda: cluster.replicas[0].metric("hopline_store_kept_total", what="record"), "its record to be kept")
 
 
 async def test_a_caller_cannot_claim_an_allowed_address(cluster):

@@ -23,7 +23,7 @@ def test_everything_that_the_page_names_is_served_without_a_key():
             waiting += named - seen
             seen |= named
     paths = {url.removeprefix(server.url) for url in seen}
-    assert {"/static/main.js", "/static/noisy-speech.flac", "/client/hopline.js", "/client/worklet.js"} <= paths
+    assert {"/static/main.js", "/static/clips/noisy-speech.flac", "/client/hopline.js", "/client/worklet.js"} <= paths
 
 
 def test_any_origin_may_import_the_client(server):

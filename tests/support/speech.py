@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 import soxr
 
-NOISY_PATH = Path(str(files("hopline_app") / "web/noisy-speech.flac"))
+NOISY_PATH = Path(str(files("hopline_app") / "web/clips/noisy-speech.flac"))
 CLEAN_PATH = Path(__file__).with_name("clean-speech.flac")
 
 

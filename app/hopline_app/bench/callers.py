@@ -136,7 +136,7 @@ async def talk(callers: Sequence[Caller], frames: list[bytes], seconds: float) -
 
 def bundled_clip(name: str, rate: int) -> Floats:
     """[channels, samples]"""
-    with (files("hopline_app") / "web" / name).open("rb") as file:
+    with (files("hopline_app") / "web/clips" / name).open("rb") as file:
         audio, own_rate = read_audio(file)
     return audio if rate == own_rate else load("passthrough").process(audio, own_rate, output_sample_rate=rate)
 

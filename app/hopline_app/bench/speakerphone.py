@@ -63,7 +63,7 @@ class Speakerphone:
 
 def bundled_greeting() -> Floats:
     """A synthetic agent's first words, at 8 kHz."""
-    seconds = json.loads((files("hopline_app") / "web/speakerphone.json").read_text())["greeting_s"]
+    seconds = json.loads((files("hopline_app") / "web/clips/speakerphone.json").read_text())["greeting_s"]
     return bundled_clip("speakerphone.flac", RATE)[1, : round(seconds * RATE)]
 
 

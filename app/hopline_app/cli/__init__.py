@@ -8,8 +8,9 @@ import typer
 
 from hopline_app.cli.bench import bench
 from hopline_app.cli.call import call
+from hopline_app.cli.check import check
 from hopline_app.cli.files.process import process
-from hopline_app.cli.models.check import check
+from hopline_app.cli.files.report import report
 from hopline_app.cli.models.codec import compress, decompress
 from hopline_app.cli.models.pipelines import pipelines
 from hopline_app.cli.models.pull import pull
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(call)
 app.command()(process)
+app.command()(report)
 app.command()(stream)
 app.command()(compress)
 app.command()(decompress)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from hopline_app.settings import Settings
     from hopline_dsp import Pipeline
 
 _DEFAULT_PIPELINE = "denoise"
@@ -65,3 +66,17 @@ def load_pipeline(name: str, folder: Path | None) -> "Pipeline":
     from hopline_dsp import load
 
     return load(name, folder)
+
+
+def read_settings(**flags: Any) -> "Settings":
+    """The server's, from the flags that were given and the HOPLINE_* variables."""
+    from pydantic import ValidationError
+
+    from hopline_app.settings import Settings
+    from hopline_dsp.errors import ParameterError
+    from hopline_dsp.tables import explain
+
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        raise ParameterError(f"wrong setting (a flag or a HOPLINE_* variable): {explain(error)}") from None

@@ -1,11 +1,11 @@
 """`hopline serve`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from hopline_app.cli.options import PipelineFolder
+from hopline_app.cli.options import PipelineFolder, read_settings
 
 
 def serve(
@@ -15,23 +15,16 @@ def serve(
     ] = None,
     pipelines: PipelineFolder = None,
     relays: Annotated[Path | None, typer.Option(metavar="FILE", help="TOML file of relays to serve.")] = None,
+    calls: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep each relayed call's record in this folder.")
+    ] = None,
     workers: Annotated[int | None, typer.Option(help="Processes to run; one a core.", show_default="1")] = None,
 ) -> None:
     """Run the server. Every setting also comes from a HOPLINE_* variable."""
     import errno
     import socket
 
-    from pydantic import ValidationError
-
-    from hopline_app.settings import Settings
-    from hopline_dsp.errors import ParameterError
-    from hopline_dsp.tables import explain
-
-    flags: dict[str, Any] = {"host": host, "port": port, "pipelines": pipelines, "relays": relays, "workers": workers}
-    try:
-        settings = Settings(**{name: value for name, value in flags.items() if value is not None})
-    except ValidationError as error:
-        raise ParameterError(f"wrong setting (a flag or a HOPLINE_* variable): {explain(error)}") from None
+    settings = read_settings(host=host, port=port, pipelines=pipelines, relays=relays, calls=calls, workers=workers)
 
     from hopline_app.serving import server
 

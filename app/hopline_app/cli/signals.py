@@ -1,4 +1,4 @@
-"""Turns Ctrl-C and SIGTERM into an exception, so that a command unwinds and removes its partial output."""
+"""Turns Ctrl-C, SIGTERM and SIGHUP into an exception, so that a command unwinds and removes its partial output."""
 
 import os
 import signal
@@ -20,6 +20,8 @@ class Interrupted(SystemExit):
 def exit_on_signals() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _on_signal)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _on_signal)
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:

@@ -23,6 +23,10 @@ def say(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
+def warn_of_folder(error: OSError) -> None:
+    say(f"warning: {explain(error)}; it is left out")
+
+
 def explain(error: Exception) -> str:
     """The message of an error that a user can cause. Any other is a bug, and is raised again."""
     if isinstance(error, typer.TyperException):

@@ -1,7 +1,7 @@
 """One stream of audio through one pipeline. Audio and control go in, audio and messages come out. No I/O, no clock."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -38,21 +38,18 @@ class Call:
         target: WireFormat,
         *,
         speech: SpeechOptions | None = None,
+        side_outputs: Collection[str] = (),
         warns: bool = False,
     ) -> None:
         """With `speech` it gives speech events, and with `warns` a warning if the audio seems mislabelled."""
         self.pipeline, self.params, self.plan, self.source, self.target = pipeline, params, plan, source, target
-        self.kind = (
-            id(plan),
-            source.name,
-            source.channels,
-            target.name,
-        )  # calls of one kind and layout can share a batch
+        # Calls of one kind and layout can share a batch.
+        self.kind = id(plan), source.name, source.channels, target.name
         self.bytes_per_second = plan.input_rate * source.frame_bytes
         self._hop_bytes = plan.design.hop * source.frame_bytes
         self._inbox_limit = max(_INBOX_SECONDS * self.bytes_per_second, 2 * self._hop_bytes)
         self._is_float = source.encoding is Encoding.f32le
-        self._listener = Listener(plan, speech) if speech else None
+        self.listener = Listener(plan, speech, side_outputs) if speech or side_outputs else None
         self._sniffer = Sniffer(source) if warns and source.encoding else None
 
         # Input.
@@ -67,7 +64,7 @@ class Call:
         self.over = False
 
         # The stream since the last flush.
-        self.cursor = Cursor(plan, params, self._listener)
+        self.cursor = Cursor(plan, params, self.listener)
         self._flushed_bytes = self._flushed_samples = 0
 
     def feed(self, data: bytes) -> None:
@@ -140,9 +137,9 @@ class Call:
     def stepped(self, result: bytes | HoplineError) -> None:
         if self.over:
             return
-        if self._listener:
+        if self.listener and self.listener.speech:
             # Ahead of the audio, so that a client that has the audio has also had its events.
-            for event in self._listener.take_events():
+            for event in self.listener.take_events():
                 self._put(messages.SERVER_MESSAGE.validate_python(asdict(event)))
         if not isinstance(result, bytes):
             self.stop(result)
@@ -181,7 +178,7 @@ class Call:
     def _restart(self) -> None:
         self._flushed_bytes = self.bytes_fed
         self._flushed_samples += self.cursor.samples_in
-        self.cursor = Cursor(self.plan, self.params, self._listener)
+        self.cursor = Cursor(self.plan, self.params, self.listener)
         self._closing = None
         deferred, self._after_flush = self._after_flush, deque()
         for item in deferred:

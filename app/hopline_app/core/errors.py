@@ -9,6 +9,9 @@ _STATUS = {
     "address_not_allowed": 403,
     "unknown_pipeline": 404,
     "unknown_relay": 404,
+    "unknown_call": 404,
+    "no_audio": 404,
+    "no_store": 404,
     "idle_timeout": 408,
     "upload_too_large": 413,
     "audio_too_long": 413,
@@ -25,6 +28,8 @@ _STATUS = {
     "too_many_uploads": 503,
     "draining": 503,
     "unhealthy": 503,
+    "store_unavailable": 503,
+    "store_too_new": 503,
     "upstream_timeout": 504,
     "disk_full": 507,
 }

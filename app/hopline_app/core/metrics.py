@@ -53,7 +53,7 @@ def declare(kinds: Iterable[str], pipelines: Iterable[str]) -> None:
     for kind in kinds:
         OPEN.labels(kind)
     _pipelines.update({name: PipelineMetrics(name) for name in pipelines})
-    _reserve_disk()
+    reserve_disk()
 
 
 def of_pipeline(name: str) -> PipelineMetrics:
@@ -62,11 +62,11 @@ def of_pipeline(name: str) -> PipelineMetrics:
         name = _OTHER_CHAINS
     if name not in _pipelines:
         _pipelines[name] = PipelineMetrics(name)
-        _reserve_disk()
+        reserve_disk()
     return _pipelines[name]
 
 
-def _reserve_disk() -> None:
+def reserve_disk() -> None:
     """A worker's files are sparse and mapped into memory, so on a full disk a count would kill it with SIGBUS."""
     if (folder := os.environ.get(SHARED_FOLDER_VARIABLE)) and hasattr(os, "posix_fallocate"):
         for path in Path(folder).glob(f"*_{os.getpid()}.db"):

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Coroutine, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Any, get_args
 
@@ -123,6 +123,7 @@ class Service:
 
     async def prepare_relay(self, pipeline: Pipeline, params: Params, rate: int, channels: int) -> None:
         """So that its first call does not wait for a price. If this fails, that call will, and will say why."""
+        metrics.of_pipeline(pipeline.name)
         with suppress(HoplineError):
             await self._prices["relay"].look_up(pipeline, params, rate, channels, None, may_refresh=False)
 
@@ -134,10 +135,10 @@ class Service:
         source: WireFormat,
         target: WireFormat,
         speech: SpeechOptions | None = None,
+        side_outputs: Collection[str] = (),
     ) -> Iterator[Job]:
-        call = Call(
-            order.pipeline, order.params, order.plan, source, target, speech=speech, warns=session.kind == "stream"
-        )
+        asked: dict[str, Any] = {"speech": speech, "side_outputs": side_outputs, "warns": session.kind == "stream"}
+        call = Call(order.pipeline, order.params, order.plan, source, target, **asked)
         step_cost_s = math.inf if order.pipeline.heavy else order.price.step_s
         opened = time.monotonic()
 

@@ -1,9 +1,11 @@
 """The relay stands between a telephone provider and an agent, and changes only the caller's audio.
 
-entries                      admit a call and reach its upstream
-switchboard, bridge, legs    carry it
-audio, dialects              decide what becomes of each message, without I/O
-playout, formats             model what the caller hears, and check what a peer says of its audio
+relays, file                   what the operator has set up
+entries                        admit a call and reach its upstream
+switchboard, bridge, legs      carry it
+treatment, session, metrics    lend it a pipeline, and make its record
+audio, dialects                decide what becomes of each message, without I/O
+playout, formats               model what the caller hears, and check what a peer says of its audio
 """
 
 from hopline_app.relay.relays import Relays

@@ -8,10 +8,10 @@ from typing import Any
 from websockets.frames import CloseCode
 
 from hopline_app.core.errors import as_hopline_error
-from hopline_app.core.service import Service, Session
+from hopline_app.core.service import Service
 from hopline_app.relay.dialects.shared.base import Cue, Message
 from hopline_app.relay.legs.base import DROPPED, GULP_BYTES, Close, Leg, SocketLeg
-from hopline_app.relay.relay import Relay
+from hopline_app.relay.session import RelaySession
 from hopline_app.relay.treatment import Treatment
 
 _FAREWELL_S = 0.5  # for a peer that is not listening, or a server that is stopping
@@ -21,10 +21,10 @@ _OUTCOMES = {1006: "disconnected", 1009: "message_too_large", 1012: "shutdown"}
 
 class Bridge:
     def __init__(
-        self, relay: Relay, service: Service, session: Session, near: Leg, far: SocketLeg, query: Mapping[str, str]
+        self, service: Service, session: RelaySession, near: Leg, far: SocketLeg, query: Mapping[str, str]
     ) -> None:
-        self._table, self._session, self._near, self._far = relay.table, session, near, far
-        self.treatment = Treatment(relay, service, session, query, far.send, self._moved)
+        self._table, self._session, self._near, self._far = session.relay.table, session, near, far
+        self.treatment = Treatment(service, session, query, far.send, self._moved)
         self._cleaning = self.treatment.cleaning
         self._idle_s, self._idle_timeout_s = 0.0, service.settings.idle_timeout_s
         self._failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()

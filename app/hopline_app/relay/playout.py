@@ -28,6 +28,8 @@ class _Stretch:
 class Playout:
     def __init__(self) -> None:
         self.is_paused = False
+        self.lost_s = 0.0
+        """Of the caller's audio, going by the provider's times. A long gap is taken for a muted caller."""
         self._queue: deque[_Stretch] = deque()
         self._ready = bytearray()  # converted to the caller's format, and not yet taken
         self._format: AudioFormat | None = None  # the caller's
@@ -70,6 +72,7 @@ class Playout:
             if gap_s is None or not -_LEAST_GAP_S < gap_s < _MOST_GAP_S:
                 self._origin_s = at_s - self._position_s
             elif gap_s >= _LEAST_GAP_S:
+                self.lost_s += gap_s * (gap_s < _MUTED_AFTER_S)
                 self._skip(gap_s)
         self._untaken_s = 0
         self._position_s += size / audio_format.frame_bytes / audio_format.sample_rate

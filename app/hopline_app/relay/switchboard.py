@@ -4,12 +4,18 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from hopline_app.core.errors import ServiceError
-from hopline_app.core.service import Service, Session
+from hopline_app.core.service import Service
+from hopline_app.relay import metrics
 from hopline_app.relay.bridge import Bridge
+from hopline_app.relay.file.relay import Relay
 from hopline_app.relay.legs.base import Leg, SocketLeg
-from hopline_app.relay.relay import Relay
+from hopline_app.relay.session import RelaySession
+
+if TYPE_CHECKING:
+    from hopline_app.calls.keeper import Keeper
 
 _TICK_S = 0.05
 # Of the cleaned calls, each second. Relief takes most of a second to show, so more would shed calls for nothing.
@@ -17,8 +23,8 @@ _SHED_SHARE = 0.2
 
 
 class Switchboard:
-    def __init__(self, service: Service) -> None:
-        self.service = service
+    def __init__(self, service: Service, keeper: "Keeper | None" = None) -> None:
+        self.service, self._keeper = service, keeper
         self.draining = asyncio.Event()
         self._bridges: dict[Bridge, None] = {}  # oldest first
         self._calls: Counter[str] = Counter()  # by name, which outlasts a reload
@@ -33,30 +39,24 @@ class Switchboard:
         return None
 
     @contextmanager
-    def session(self, relay: Relay) -> Iterator[Session]:
-        with self.service.session("relay") as session:
-            session.holds_slot = False  # until the upstream has answered
-            session.details |= {"relay": relay.name}
+    def session(self, relay: Relay) -> Iterator[RelaySession]:
+        session = RelaySession(relay, self._keeper)
+        with self.service.admit(session), metrics.OPEN.labels(relay.name).track_inprogress():
             self._calls[relay.name] += 1
             try:
                 yield session
             except ServiceError as error:
-                session.details |= {"error": str(error)}
+                session.outcome, session.details["error"] = error.code, str(error)
                 raise
             finally:
                 self._calls[relay.name] -= 1
+                session.file_record()
 
     async def connect(
-        self,
-        relay: Relay,
-        session: Session,
-        near: Leg,
-        far: SocketLeg,
-        query: Mapping[str, str],
-        answer: Mapping[str, str],
+        self, session: RelaySession, near: Leg, far: SocketLeg, query: Mapping[str, str], answer: Mapping[str, str]
     ) -> None:
         """Carry a call to its end. `query` is what the upstream was asked with, and `answer` has its headers."""
-        bridge = Bridge(relay, self.service, session, near, far, query)
+        bridge = Bridge(self.service, session, near, far, query)
         bridge.treatment.dialect.answered(answer)
         self._bridges[bridge] = None
         try:

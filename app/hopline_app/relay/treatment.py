@@ -1,41 +1,47 @@
 """What is done to one relayed call: its mode, the pipelines of its tracks, and what the operator is told of it."""
 
 import asyncio
+import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 
+from hopline_app.calls.recorder import Recorder
+from hopline_app.core.admission import Order
 from hopline_app.core.errors import as_hopline_error
 from hopline_app.core.logs import log
-from hopline_app.core.service import Service, Session
+from hopline_app.core.service import Service
 from hopline_app.core.wire import WireFormat
 from hopline_app.relay import metrics
 from hopline_app.relay.audio.cleaning import Cleaning, Hooks
 from hopline_app.relay.audio.track import Pipe, Track
 from hopline_app.relay.dialects import recognise
 from hopline_app.relay.dialects.shared.base import Message, Packet
+from hopline_app.relay.file.table import Mode
 from hopline_app.relay.formats import UnsupportedAudioError
 from hopline_app.relay.playout import Playout
-from hopline_app.relay.relay import Relay
-from hopline_app.relay.table import Mode
-from hopline_client.messages import Flush
+from hopline_app.relay.session import RelaySession
+from hopline_client.messages import Flush, SpeechEnded, SpeechStarted
 from hopline_dsp import HoplineError
+from hopline_dsp.engine.events import SpeechOptions
+from hopline_dsp.speech.measures.call import side_outputs_to_measure
 
 _GREETINGS = 4  # messages in which a side says who it is. A call with no more than these carried no traffic
 _GREETING_BYTES = 1 << 12
+_GAPS_S = 0.2
 
 
 class Treatment:
     def __init__(
         self,
-        relay: Relay,
         service: Service,
-        session: Session,
+        session: RelaySession,
         query: Mapping[str, str],
         send: Callable[[Message], object],
         moved: Callable[[], object],
     ) -> None:
         """`moved` is called when a pipeline has let messages go on."""
+        relay = session.relay
         self._relay, self._service, self._session, self._send, self._moved = relay, service, session, send, moved
         self.dialect = relay.table.speaks(relay.table, query, Playout())
         hooks = Hooks(send, self._open_soon, self._gave_up, self._heard)
@@ -79,7 +85,9 @@ class Treatment:
         if has_traffic and not self.cleaning.has_cleaned:
             self.cleaning.give_up("no_audio", "no audio was found in the caller's messages")
         self._stop()
-        self._session.details |= {"call_id": self.dialect.call_id, "mode": self._choose_mode()}
+        self._session.call_id, self._session.mode = self.dialect.call_id, self._choose_mode()
+        if self.dialect.playout.lost_s >= _GAPS_S:
+            self._session.flags.add("gaps")
 
     def _choose_mode(self) -> Mode:
         call_id = self.dialect.call_id or self._session.id
@@ -99,30 +107,45 @@ class Treatment:
         self._opening = asyncio.create_task(self._open(first))
 
     async def _open(self, first: Packet) -> None:
-        relay, service, session, audio = self._relay, self._service, self._session, first.format
+        relay, service, audio = self._relay, self._service, first.format
         try:
-            order = await service.order(session, relay.pipeline, relay.params, audio.sample_rate, audio.channels)
-            relay.keep(plan := order.plan)
+            order = await service.order(self._session, relay.pipeline, relay.params, audio.sample_rate, audio.channels)
+            relay.keep(order.plan)
             if error := service.overload(order):
                 raise error
-            # A provider's second channel or track is the agent itself, which has no echo of the agent.
-            takes_reference = plan.design.takes_reference and audio.channels == 1 and first.track == "inbound"
-            source = WireFormat(audio.encoding, audio.channels + takes_reference)
-            job = self._jobs.enter_context(
-                service.open(session, order, source, WireFormat(audio.encoding, audio.channels))
-            )
-            latency = round(max(plan.latency_ms, plan.startup_ms) * audio.sample_rate / 1000)
-            pipe = Pipe(job.feed, partial(job.control, Flush()), latency, plan.design.hop, takes_reference)
-            job.deliver = partial(self._from_pipeline, self.cleaning.opened(pipe))
+            self._connect(order, first)
             self.cleaning.resume()
         except Exception as error:
             failure = as_hopline_error(error)
             self.cleaning.give_up(failure.code, str(failure))
         self._moved()
 
-    def _from_pipeline(self, track: Track, item: object) -> bool:
+    def _connect(self, order: Order, first: Packet) -> None:
+        plan, audio, is_caller = order.plan, first.format, first.track == "inbound"
+        # A provider's second channel or track is the agent itself, which has no echo of the agent.
+        takes_reference = plan.design.takes_reference and audio.channels == 1 and is_caller
+        source, target = (WireFormat(audio.encoding, audio.channels + more) for more in (takes_reference, 0))
+        speech = SpeechOptions() if is_caller and self._tells_of_speech else None
+        measured = side_outputs_to_measure(plan) if is_caller and not self._session.is_followed else ()
+        job = self._jobs.enter_context(self._service.open(self._session, order, source, target, speech, measured))
+        recorder = self._session.follow(job.call) if is_caller and not self._session.is_followed else None
+
+        def feed(audio: bytes) -> None:
+            job.feed(audio)
+            if recorder:
+                recorder.fed(audio)
+
+        latency = round(max(plan.latency_ms, plan.startup_ms) * audio.sample_rate / 1000)
+        pipe = Pipe(feed, partial(job.control, Flush()), latency, plan.design.hop, takes_reference)
+        job.deliver = partial(self._from_pipeline, self.cleaning.opened(pipe), recorder)
+
+    def _from_pipeline(self, track: Track, recorder: Recorder | None, item: object) -> bool:
         if isinstance(item, bytes):
             self.cleaning.take(track, item)
+            if recorder:
+                recorder.cleaned(item)
+        elif isinstance(item, SpeechStarted | SpeechEnded):
+            self._tell(type=item.type, at_ms=item.at_sample * 1000 // track.format.sample_rate, channel=item.channel)
         elif isinstance(item, HoplineError):
             self.cleaning.give_up(item.code, str(item))
         self._moved()
@@ -131,6 +154,8 @@ class Treatment:
     def _gave_up(self, reason: str, details: str) -> None:
         self._release_jobs()
         if self._choose_mode() != "off":
+            self._session.flags.add("uncleaned")
+            self._tell(type="uncleaned", reason=reason)
             metrics.UNCLEANED.labels(self._relay.name, reason).inc()
             looks_like = next(filter(None, map(recognise, self._greetings)), self._relay.table.dialect)
             if reason in ("no_audio", "unsupported_audio") and looks_like != self._relay.table.dialect:
@@ -143,6 +168,15 @@ class Treatment:
             self._has_warned_of_the_agent = True
             known = error if isinstance(error, UnsupportedAudioError) else as_hopline_error(error)
             self._warn("the agent's audio cannot be read, so its echo stays", details=str(known))
+
+    @property
+    def _tells_of_speech(self) -> bool:
+        return self.mode == "on" and self._relay.table.events == "speech"
+
+    def _tell(self, **fields: object) -> None:
+        # Never ahead of the messages by which an agent knows what kind of call this is.
+        if self._tells_of_speech and self.cleaning.has_heard:
+            self._send(json.dumps(self.dialect.event(fields)))
 
     def _warn(self, text: str, **fields: str) -> None:
         call = {"session_id": self._session.id, "relay": self._relay.name}

@@ -2,6 +2,9 @@
 
 import hashlib
 import hmac
+import re
+from contextlib import suppress
+from ipaddress import ip_address
 from urllib.parse import unquote
 
 from fastapi import Depends
@@ -19,6 +22,8 @@ BEARER_KEY = Depends(
     HTTPBearer(auto_error=False, scheme_name="apiKey", description="Needed if the server has HOPLINE_API_KEYS")
 )
 """Only describes a route's key in /openapi.json. `AccessControl` checks it."""
+
+_PROXY_HEADERS = {"forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"}
 
 
 class AccessControl:
@@ -41,16 +46,32 @@ class AccessControl:
             offered = _digest(_offered_key(scope, headers))
             if not sum(hmac.compare_digest(offered, key) for key in self._keys):
                 return ServiceError("unauthorized", "a valid API key is needed, sent as 'Authorization: Bearer KEY'")
+        elif _path(scope).startswith("/v1/calls") and not _is_from_this_machine(scope, headers):
+            return ServiceError("address_not_allowed", "without HOPLINE_API_KEYS, calls can be seen on loopback only")
         return None
 
 
 def _is_guarded(scope: Scope) -> bool:
     if scope["type"] == "lifespan":
         return False
-    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    path = _path(scope)
     # A telephony provider cannot send a key, so each relay has a check of its own.
     is_relay = scope["type"] == "websocket" and path.startswith("/v1/relay/")
     return path.startswith("/v1/") and not is_relay
+
+
+def _path(scope: Scope) -> str:
+    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
+
+
+def _is_from_this_machine(scope: Scope, headers: Headers) -> bool:
+    """A proxy on this machine gives itself away by its headers, and another site's page by its name or its origin."""
+    host = re.sub(r":\d+$", "", headers.get("host", "")).strip("[]").replace("localhost", "::1")
+    is_direct = _PROXY_HEADERS.isdisjoint(headers) and origin_is_allowed(headers, ())
+    with suppress(ValueError):
+        client = (scope.get("client") or [""])[0].removeprefix("::ffff:")
+        return is_direct and ip_address(client).is_loopback and ip_address(host).is_loopback
+    return False
 
 
 def _offered_key(scope: Scope, headers: Headers) -> str:

@@ -1,4 +1,4 @@
-"""The web page at `/`, the API's reference, and the JavaScript client that other people's pages import too."""
+"""The pages at `/` and `/calls`, the API's reference, and the JavaScript client that other pages import too."""
 
 import mimetypes
 from pathlib import Path
@@ -32,9 +32,14 @@ async def page(request: Request) -> Response:
     return await _send(_PAGE_FILES, "index.html", request)
 
 
-@router.get("/static/{name}")
+@router.get("/static/{name:path}")
 async def page_file(name: str, request: Request) -> Response:
     return await _send(_PAGE_FILES, name, request)
+
+
+@router.get("/calls")
+async def calls_page(request: Request) -> Response:
+    return await _send(_PAGE_FILES, "calls.html", request)
 
 
 @router.get("/docs")

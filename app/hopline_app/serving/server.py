@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -27,6 +28,8 @@ from hopline_dsp import kernels
 def serve(settings: Settings) -> None:
     """Serve until a signal comes. Raises `HoplineError` for a wrong file or folder, `OSError` for a taken port."""
     logging.config.dictConfig(logging_config(settings.log_format))
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until a worker listens for it, to reload its relays
     app = create_app(settings)  # with several workers too, so that a wrong file stops the start with one message
     kernel_path = kernels.describe_path()
     with _listen(settings) as listener:
@@ -39,12 +42,12 @@ def serve(settings: Settings) -> None:
             return
         with tempfile.TemporaryDirectory(prefix="hopline-metrics-") as folder:
             os.environ[SHARED_FOLDER_VARIABLE] = folder
-            supervise(partial(_work, settings, listener), settings.workers)
+            supervise(partial(_work, settings, listener, Path(folder, "relays.toml")), settings.workers)
 
 
-def _work(settings: Settings, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+def _work(settings: Settings, listener: socket.socket, last_good: Path, on_ready: Callable[[], None]) -> None:
     logging.config.dictConfig(logging_config(settings.log_format))
-    _run(create_app(settings), settings, listener, on_ready)
+    _run(create_app(settings, last_good_relays=last_good), settings, listener, on_ready)
 
 
 def _run(

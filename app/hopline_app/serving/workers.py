@@ -27,6 +27,9 @@ class _Worker:
         self.process.start()
         own_end.close()
 
+    def is_ready(self) -> bool:
+        return self._reports.poll()
+
     def post_mortem(self) -> tuple[str, bool]:
         """Why it ended, and whether a successor would only end in the same way."""
         self.process.join()
@@ -41,14 +44,21 @@ class _Worker:
 
 
 def supervise(work: Work, count: int) -> None:
-    """Run until SIGTERM or Ctrl-C, and pass that on. Raises `ServiceError` if a worker cannot start."""
+    """Run until SIGTERM or Ctrl-C, and pass those and SIGHUP on. Raises `ServiceError` if a worker cannot start."""
     stopping: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: stopping.append(number))
     workers: list[_Worker] = []
+    hang_ups: list[int] = []
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda number, frame: hang_ups.append(number))
     try:
         while not stopping:
             workers += [_Worker(work) for _ in range(count - len(workers))]
+            if hang_ups:
+                hang_ups.clear()
+                for worker in filter(_Worker.is_ready, workers):  # one that is starting reads the file anyway
+                    os.kill(worker.process.pid or 0, signal.SIGHUP)
             for worker in _ended(workers):
                 cause, is_hopeless = worker.post_mortem()
                 if stopping:
@@ -78,6 +88,8 @@ def _ended(workers: list[_Worker]) -> list[_Worker]:
 
 
 def _work(work: Work, reports: "Connection[Any, Any]") -> None:
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there are relays to reload
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         work(lambda: reports.send(_READY))

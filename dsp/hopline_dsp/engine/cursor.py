@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.engine.listener import Listener
+from hopline_dsp.engine.listener import Listener, Told
 from hopline_dsp.engine.packing import Trail, is_in_place, pack
 from hopline_dsp.engine.params import Params
 from hopline_dsp.engine.plan import Plan
@@ -95,11 +95,11 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     listeners = [(index, cursor.listener) for index, cursor in enumerate(cursors) if cursor.listener]
     with _MODEL_ERRORS:
         output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), streams, plan)
-        side_outputs = _by_stream(take_side_outputs(state), streams) if listeners else {}
+        told = Told(take_side_outputs(state) if listeners else {}, streams)
         if not is_in_place(trail):
             layout, packed = pack(state, len(packed))
     for index, listener in listeners:
-        listener.hear({name: values[index] for name, values in side_outputs.items()})
+        listener.hear(told, index)
     samples_in, samples_out, rows = audio.shape[2], output.shape[2], plan.rows
     for index, cursor in enumerate(cursors):
         # A copy, or a stream that went quiet would keep its whole last batch alive.
@@ -130,10 +130,6 @@ def _as_rows(audio: Floats, plan: Plan) -> Block:
     if audio.shape[1] == plan.input_channels:
         audio = np.pad(audio, ((0, 0), (0, 1), (0, 0)))
     return share_reference(np.ascontiguousarray(audio), plan.rows)
-
-
-def _by_stream(side_outputs: dict[str, Floats], streams: int) -> dict[str, Floats]:
-    return {name: rows.reshape(streams, len(rows) // streams, rows.shape[1]) for name, rows in side_outputs.items()}
 
 
 def _as_streams(output: Block, streams: int, plan: Plan) -> Floats:

@@ -50,7 +50,7 @@ class SpeechTracker:
         self._shortest = max(round(_SHORTEST_SPEECH_MS / hop_ms), 1)
         self._silence = max(round(Fraction(options.speech_silence_ms) / hop_ms), 1)
         self._voices: dict[int, _Voice] = {}
-        self._hops = 0
+        self.hops = 0
 
     def push(self, chances: Floats) -> list[SpeechEvent]:
         """Take the next chances [rows, hops]. Channels that share a row are reported as the first of them."""
@@ -58,16 +58,16 @@ class SpeechTracker:
             self._voices = {channel: _Voice() for channel in range(0, self._channels, self._channels // len(chances))}
         events = []
         for column in chances.T.tolist():
-            self._hops += 1
+            self.hops += 1
             for (channel, voice), chance in zip(self._voices.items(), column, strict=True):
                 if chance >= self._threshold:
-                    if voice.run_until < self._hops - 1:
-                        voice.run_from = self._hops - 1
-                    voice.run_until = self._hops
+                    if voice.run_until < self.hops - 1:
+                        voice.run_from = self.hops - 1
+                    voice.run_until = self.hops
                     if not voice.is_open and voice.run_until - voice.run_from >= self._shortest:
                         voice.is_open = True
                         events.append(SpeechEvent("speech_started", int(voice.run_from * self._hop), channel))
-                elif voice.is_open and self._hops - voice.run_until >= self._silence:
+                elif voice.is_open and self.hops - voice.run_until >= self._silence:
                     voice.is_open = False
                     events.append(SpeechEvent("speech_ended", int(voice.run_until * self._hop), channel))
         return events

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from hopline_app.relay import Relays
-from hopline_app.relay.checks import Checks
-from hopline_app.relay.table import RelayFileError, RelayTable, read_relay_file
+from hopline_app.relay.file.checks import Checks
+from hopline_app.relay.file.table import RelayFileError, RelayTable, read_relay_file
 from hopline_app.settings import Settings
 from hopline_dsp import load_all
 from tests.hopline_client.toy_pipelines import Encode

@@ -66,7 +66,7 @@ class Task:
         for name in [self.pipeline] if self.pipeline in offered else self.pipeline.split(","):
             find(offered, name.strip())  # type: ignore[arg-type]
 
-    def run(self, paths: Paths, report: Report, *, make_folders: bool = False) -> Outcome:
+    def run(self, paths: Paths, report: Report = lambda done, total: None, *, make_folders: bool = False) -> Outcome:
         try:
             warnings = self._write(paths, report, make_folders)
         except Exception as error:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +27,9 @@ _MEDIA_SUFFIXES = _AUDIO_SUFFIXES | {
 }
 _PHOTO_SUFFIXES = {".avif", ".cr3", ".heic", ".heif"}  # whose container is MP4's
 
+Unreadable = Callable[[OSError], object]
+"""Told of each folder within that cannot be read."""
+
 
 def result_name(source: Path, format: str | None) -> Path:
     if format == SAME:
@@ -37,9 +40,9 @@ def result_name(source: Path, format: str | None) -> Path:
     return source.with_suffix(suffix) if source.suffix.lower() in _AUDIO_SUFFIXES else Path(f"{source}{suffix}")
 
 
-def plan_folder(folder: Path, output: Path, format: str | None) -> dict[Path, Path]:
+def plan_folder(folder: Path, output: Path, format: str | None, unreadable: Unreadable) -> dict[Path, Path]:
     """Each audio file under `folder`, with its result in `output`. No result lands on another, or on another input."""
-    sources = sorted(_audio_files(folder, skip=output.resolve()))
+    sources = sorted(audio_files(folder, output.resolve(), unreadable))
     wanted = {source: output / result_name(source, format).relative_to(folder) for source in sources}
     claims = Counter(map(_identity, wanted.values()))
     inputs = Counter(map(_identity, sources))
@@ -57,15 +60,18 @@ def plan_folder(folder: Path, output: Path, format: str | None) -> dict[Path, Pa
     return plan
 
 
-def _audio_files(folder: Path, skip: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.name.startswith("."):
-            continue
-        if path.is_dir():
-            if not path.is_symlink() and path.resolve() != skip:
-                yield from _audio_files(path, skip)
-        elif _is_audio(path):
-            yield path
+def audio_files(folder: Path, skip: Path, unreadable: Unreadable) -> Iterator[Path]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            try:
+                if not entry.is_dir():
+                    yield from filter(_is_audio, [Path(entry)])
+                elif not entry.is_symlink() and Path(entry).resolve() != skip:
+                    yield from audio_files(Path(entry), skip, unreadable)
+            except OSError as error:
+                unreadable(error)
 
 
 def _is_audio(path: Path) -> bool:

@@ -1,44 +1,57 @@
-"""Runs a task over many files, one after another or in worker processes."""
+"""Runs a task over many files in worker processes."""
 
+import itertools
 import multiprocessing
 import os
-from collections.abc import Generator, Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from typing import TypeVar
 
-from hopline_app.cli.files.file_task import Outcome, Paths, Task
 from hopline_app.cli.signals import Interrupted, exit_on_signals
-from hopline_app.cli.terminal import Bars
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
-def run_all(task: Task, files: list[Paths], jobs: int, bars: Bars) -> Generator[Outcome, None, None]:
-    if (jobs := min(jobs, len(files))) > 1:
-        yield from _in_workers(task, files, jobs)
-        return
-    for paths in files:
-        with bars.bar(paths.source.name) as report:
-            outcome = task.run(paths, report, make_folders=True)
-        yield outcome
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _in_workers(task: Task, files: list[Paths], jobs: int) -> Iterator[Outcome]:
-    # Not forked, as this process may have threads by now.
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), exit_on_signals) as pool:
-        try:
-            pending = {pool.submit(_work, task, paths): paths for paths in files}
-            for future in as_completed(pending):
-                try:
-                    yield future.result()
-                except BrokenProcessPool:
-                    yield Outcome(False, [f"error: {pending[future].source}: a worker process was killed"])
-        except BaseException:
-            for worker in multiprocessing.active_children():
-                worker.terminate()
-            raise
+def in_workers(work: Callable[[T], R], items: Iterable[T], jobs: int) -> Generator[tuple[T, R | None], None, None]:
+    """Each item with its result, or with None if a worker was killed. Only a few items are taken ahead."""
+    left = iter(items)
+    for first in left:  # again after a worker has been killed, which takes its pool with it
+        # Not forked, as this process may have threads by now.
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), exit_on_signals) as pool:
+            pending: dict[Future[R], T] = {pool.submit(_work, work, first): first}
+            is_broken = False
+            try:
+                while True:
+                    for item in itertools.islice(left, 0 if is_broken else jobs + 1 - len(pending)):
+                        try:
+                            pending[pool.submit(_work, work, item)] = item
+                        except BrokenProcessPool:
+                            is_broken = True
+                            yield item, None
+                    if not pending:
+                        break
+                    for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                        result, item = None, pending.pop(future)
+                        with suppress(BrokenProcessPool):
+                            result = future.result()
+                        is_broken |= result is None
+                        yield item, result
+            except BaseException:
+                for worker in multiprocessing.active_children():
+                    worker.terminate()
+                raise
 
 
-def _work(task: Task, paths: Paths) -> Outcome:
+def _work(work: Callable[[T], R], item: T) -> R:
     try:
-        return task.run(paths, lambda done, total: None, make_folders=True)
+        return work(item)
     except Interrupted:  # Its partial output is gone by now, and the pool would hand it the next file.
         os._exit(1)

@@ -1,17 +1,19 @@
 """`hopline process`."""
 
 import os
+from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hopline_app.cli import options
-from hopline_app.cli.terminal import Bars, say
+from hopline_app.cli.terminal import Bars, say, warn_of_folder
 
 if TYPE_CHECKING:
-    from hopline_app.cli.files.file_task import Paths, Task
+    from hopline_app.cli.files.file_task import Outcome, Paths, Task
 
 
 def _kilobits(text: str) -> float:
@@ -120,10 +122,9 @@ def process(
 def _process_folder(task: "Task", folders: "Paths", skip_existing: bool, jobs: int) -> None:
     from hopline_app.cli.files.file_task import Paths
     from hopline_app.cli.files.folders import plan_folder
-    from hopline_app.cli.files.jobs import run_all
 
     output = folders.target
-    if not (plan := plan_folder(folders.source, output, task.format)):
+    if not (plan := plan_folder(folders.source, output, task.format, warn_of_folder)):
         raise FileNotFoundError(f"{folders.source} holds no audio files")
     if output.is_file():
         raise NotADirectoryError(f"{output} is a file; the results of a folder go into a folder")
@@ -137,7 +138,7 @@ def _process_folder(task: "Task", folders: "Paths", skip_existing: bool, jobs: i
         if not (skip_existing and target.exists())
     ]
     bars, written = Bars(), 0
-    with bars.bar(f"{len(files)} files") as report, closing(run_all(task, files, jobs, bars)) as outcomes:
+    with bars.bar(f"{len(files)} files") as report, closing(_run_all(task, files, jobs, bars)) as outcomes:
         report(0, len(files))
         for done, outcome in enumerate(outcomes, 1):
             for line in outcome.lines:
@@ -149,3 +150,18 @@ def _process_folder(task: "Task", folders: "Paths", skip_existing: bool, jobs: i
     say(f"{written} of {len(plan)} files written to {output}{counts}")
     if others["failed"]:
         raise typer.Exit(1)
+
+
+def _run_all(task: "Task", files: list["Paths"], jobs: int, bars: Bars) -> Generator["Outcome", None, None]:
+    from hopline_app.cli.files.file_task import Outcome
+    from hopline_app.cli.files.jobs import in_workers
+
+    if (jobs := min(jobs, len(files))) > 1:
+        with closing(in_workers(partial(task.run, make_folders=True), files, jobs)) as results:
+            for paths, outcome in results:
+                yield outcome or Outcome(False, [f"error: {paths.source}: a worker process was killed"])
+        return
+    for paths in files:
+        with bars.bar(paths.source.name) as report:
+            outcome = task.run(paths, report, make_folders=True)
+        yield outcome

@@ -37,7 +37,7 @@ class Cleaning:
     def __init__(self, dialect: Dialect, max_wait_s: float, hooks: Hooks) -> None:
         self._dialect, self._max_wait_s, self._hooks, self.send = dialect, max_wait_s, hooks, hooks.send
         self.active = True
-        self._has_heard = False
+        self.has_heard = False
         self._tracks: dict[str, Track] = {}
         self._every_track: list[Track] = []
         self._reorders: defaultdict[str, Reorder] = defaultdict(Reorder)
@@ -147,8 +147,8 @@ class Cleaning:
         except Exception as error:
             self.give_up(as_hopline_error(error).code, "a message could not be read")
             found = Cue.FINISH
-        if not self._has_heard and (found is Cue.WAIT or isinstance(found, Packet)):
-            self._has_heard = True
+        if not self.has_heard and (found is Cue.WAIT or isinstance(found, Packet)):
+            self.has_heard = True
             self._hooks.heard(message)
         if isinstance(found, Packet):
             self._add(found, message)

@@ -7,9 +7,9 @@ from urllib.parse import unquote, urlsplit
 from starlette.types import Scope
 
 from hopline_app.core.errors import ServiceError
-from hopline_app.relay.checks import Checks
+from hopline_app.relay.file.checks import Checks
+from hopline_app.relay.file.table import RelayTable
 from hopline_app.relay.legs.upstream import UpstreamRequest
-from hopline_app.relay.table import RelayTable
 from hopline_client.messages import KEY_SUBPROTOCOL
 
 Header = tuple[str, str]

@@ -9,14 +9,15 @@ from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from hopline_app.core.errors import ServiceError
-from hopline_app.core.service import Session
 from hopline_app.network.origins import origin_is_allowed
 from hopline_app.network.responses import error_response, refuse
 from hopline_app.network.short_cut import short_cut_of
+from hopline_app.relay import metrics
 from hopline_app.relay.entries.handshake import end_to_end, upstream_request
+from hopline_app.relay.file.relay import Relay
 from hopline_app.relay.legs.asgi import AsgiLeg
 from hopline_app.relay.legs.upstream import UpstreamLeg, UpstreamRequest
-from hopline_app.relay.relay import Relay
+from hopline_app.relay.session import RelaySession
 from hopline_app.relay.switchboard import Switchboard
 
 _PATH = re.compile(r"/v1/relay/([^/]*)(.*)", re.DOTALL)
@@ -24,41 +25,41 @@ _LONGEST_ANSWER_BYTES = 32 << 20  # the operator has chosen the upstream, and an
 
 
 async def take_call(websocket: WebSocket, relays: Mapping[str, Relay], switchboard: Switchboard) -> None:
+    found = _PATH.search(websocket.scope["raw_path"].decode("latin-1").partition("?")[0])
+    if not found or (relay := relays.get(found[1])) is None:
+        await _deny(websocket, refuse(ServiceError("unknown_relay", "the server has no WebSocket relay of that name")))
+        return
     try:
-        relay, request = _admit(websocket, relays, switchboard)
+        request = _admit(websocket, relay, found[2], switchboard)
     except ServiceError as error:
+        metrics.REFUSALS.labels(relay.name, error.code).inc()
         await _deny(websocket, refuse(error))
         return
     try:
         with switchboard.session(relay) as session:
-            await _put_through(websocket, relay, request, session, switchboard)
+            await _put_through(websocket, request, session, switchboard)
     except ServiceError as error:
         await _deny(websocket, error_response(error))
 
 
-def _admit(
-    websocket: WebSocket, relays: Mapping[str, Relay], switchboard: Switchboard
-) -> tuple[Relay, UpstreamRequest]:
+def _admit(websocket: WebSocket, relay: Relay, below: str, switchboard: Switchboard) -> UpstreamRequest:
     scope, headers, settings = websocket.scope, websocket.headers, switchboard.service.settings
-    found = _PATH.search(scope["raw_path"].decode("latin-1").partition("?")[0])
-    if not found or (relay := relays.get(found[1])) is None:
-        raise ServiceError("unknown_relay", "the server has no WebSocket relay of that name")
     # Some telephone software sends an Origin. A page of another site cannot know a secret, so that is proof enough.
     if not (relay.checks.needs_a_secret or origin_is_allowed(headers, settings.allowed_origins)):
         raise ServiceError("origin_not_allowed", "this page's origin is not in the server's allowed_origins")
     host = websocket.client and websocket.client.host
-    below = relay.checks.admit(host, headers, found[2], scope["query_string"].decode("latin-1"))
+    below = relay.checks.admit(host, headers, below, scope["query_string"].decode("latin-1"))
     keys = {key.get_secret_value() for key in settings.api_keys}
     request = upstream_request(relay.table, relay.checks, scope, below, keys)
     if refusal := switchboard.refusal(relay):
         raise refusal
-    return relay, request
+    return request
 
 
 async def _put_through(
-    websocket: WebSocket, relay: Relay, request: UpstreamRequest, session: Session, switchboard: Switchboard
+    websocket: WebSocket, request: UpstreamRequest, session: RelaySession, switchboard: Switchboard
 ) -> None:
-    settings = switchboard.service.settings
+    relay, settings = session.relay, switchboard.service.settings
     request.headers.append(("hopline-session-id", session.id))
     far = UpstreamLeg(request, max(settings.max_message_bytes, _LONGEST_ANSWER_BYTES), relay.table.hang_timeout_s)
     async with relay.connecting(far):
@@ -82,7 +83,7 @@ async def _put_through(
             short_cut.linger(settings.idle_timeout_s)
             await websocket.accept(far.subprotocol, headers)
             query = QueryParams(request.target.partition("?")[2])
-            await switchboard.connect(relay, session, AsgiLeg(websocket), far, query, dict(passed))
+            await switchboard.connect(session, AsgiLeg(websocket), far, query, dict(passed))
     finally:
         far.transport.abort()
 

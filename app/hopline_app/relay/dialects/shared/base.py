@@ -149,5 +149,5 @@ class Dialect:
 
     def identify(self, *candidates: object) -> None:
         """Take the first of these that can be the call's id, unless it has one."""
-        ids = (str(each)[:_LONGEST_ID] for each in candidates if type(each) is str and each)
+        ids = (each[:_LONGEST_ID].replace("\0", "\ufffd") for each in candidates if type(each) is str and each)
         self.call_id = self.call_id or next(ids, None)

@@ -1,0 +1,1 @@
+"""`hopline report`: what Hopline would have done to a folder of recorded calls."""

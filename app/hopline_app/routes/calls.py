@@ -1,0 +1,119 @@
+"""`/v1/calls`: the records of relayed calls, and their audio."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import IO, TYPE_CHECKING, Annotated, TypeVar
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import AfterValidator, BaseModel
+
+from hopline_app.calls.record import StoredRecord, WholeRecord
+from hopline_app.core.errors import ServiceError
+from hopline_client.messages import Problem
+from hopline_dsp.speech.measures.call import Flag
+
+if TYPE_CHECKING:
+    from hopline_app.calls.keeper import Keeper
+
+T = TypeVar("T")
+R = TypeVar("R", bound=StoredRecord)
+
+router = APIRouter(
+    prefix="/v1/calls",
+    responses={"4XX": {"model": Problem}, 503: {"model": Problem, "description": "The store cannot be reached"}},
+)
+
+_PATIENCE_S = 15
+_THREADS = ThreadPoolExecutor(4, "hopline-calls")  # of their own, so that a store that hangs holds up nothing else
+_Text = Annotated[str | None, Query(max_length=200, pattern=r"^[^\x00]*$")]
+_Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+_SessionId = Annotated[str, Path(max_length=200, pattern=r"^[^\x00]*$")]
+
+
+class Calls(BaseModel):
+    calls: list[StoredRecord]
+    next: str | None
+    """The path and query of the next page, if there is one."""
+
+
+@router.get("")
+async def search(
+    request: Request,
+    call_id: _Text = None,
+    relay: _Text = None,
+    flag: Flag | None = None,
+    since: _Time | None = None,
+    until: _Time | None = None,
+    last_seen: _Text = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+) -> Calls:
+    """Find calls, newest first. `call_id` may also be a session's id. A time without a zone is in UTC."""
+    keeper = _keeper(request)
+    from hopline_app.calls.store import Search
+
+    since = max(filter(None, (since, keeper.records_since())))
+    wanted = Search(call_id or None, relay or None, flag, since, until, last_seen or "", limit + 1)
+    found = await _in_a_thread(lambda: keeper.store.search(wanted))
+    following = None
+    if len(found) > limit:
+        place = {"until": found[limit - 1].started_at.isoformat(), "last_seen": found[limit - 1].session_id}
+        following = f"{request.url.path}?{urlencode({**request.query_params, **place})}"
+    return Calls(calls=[_as_of_now(record, keeper) for record in found[:limit]], next=following)
+
+
+@router.get("/{session_id}")
+async def get(request: Request, session_id: _SessionId) -> WholeRecord:
+    """One call's record, with when the caller, the agent and removed speech were heard."""
+    keeper = _keeper(request)
+    record = await _in_a_thread(lambda: keeper.store.get(session_id))
+    if record is None or record.started_at < keeper.records_since():
+        raise ServiceError("unknown_call", "no call has that session id; it may have expired, or been deleted")
+    return _as_of_now(record, keeper)
+
+
+@router.delete("/{session_id}", status_code=204)
+async def delete(request: Request, session_id: _SessionId) -> None:
+    """Delete a call's record and its audio."""
+    keeper, record = _keeper(request), await get(request, session_id)
+    if (recordings := keeper.recordings) and record.has_audio:
+        await _in_a_thread(lambda: recordings.delete(record))
+    await _in_a_thread(lambda: keeper.store.delete(session_id))
+
+
+@router.get("/{session_id}/audio", response_class=Response, responses={200: {"content": {"audio/flac": {}}}})
+async def audio(request: Request, session_id: _SessionId) -> Response:
+    """FLAC with three aligned channels: the caller before, the caller after, and the agent."""
+    recordings, record = _keeper(request).recordings, await get(request, session_id)
+    if not (recordings and record.has_audio and (file := await _in_a_thread(lambda: recordings.open(record)))):
+        raise ServiceError("no_audio", "this call was not recorded, or its audio has expired")
+    headers = {"Content-Disposition": f'attachment; filename="{record.session_id}.flac"', "Cache-Control": "no-store"}
+    return StreamingResponse(_pieces(file), media_type="audio/flac", headers=headers)
+
+
+def _keeper(request: Request) -> "Keeper":
+    keeper: Keeper | None = request.state.keeper
+    if keeper is None:
+        raise ServiceError("no_store", "this server keeps no calls; start it with --calls FOLDER")
+    return keeper
+
+
+def _as_of_now(record: R, keeper: "Keeper") -> R:
+    record.has_audio &= record.started_at >= keeper.audio_since()
+    return record
+
+
+async def _in_a_thread(work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(_THREADS.submit(work)), _PATIENCE_S)
+    except TimeoutError:
+        raise ServiceError("store_unavailable", f"the store did not answer within {_PATIENCE_S} s") from None
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(1 << 16):
+            yield piece
