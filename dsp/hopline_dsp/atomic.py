@@ -30,8 +30,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
         if target.exists():
-            with suppress(OSError):  # Some file systems have no permissions to copy.
-                shutil.copymode(target, partial)
+            _copy_access(target, partial)
         yield file
         file.flush()
         if target.exists() and target.stat().st_size:
@@ -46,6 +45,16 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         if isinstance(error, OSError) and error.errno in _NO_ROOM and error.filename is None:
             error.filename = str(path)
         raise
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """As far as is allowed: only root may give a file away, and some file systems have no owners or permissions."""
+    status = old.stat()
+    for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(new, *owner)
+    with suppress(OSError):
+        shutil.copymode(old, new)
 
 
 def is_same_file(first: Path, second: Path) -> bool:

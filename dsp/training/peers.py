@@ -1,4 +1,4 @@
-"""Other live denoisers, with their delay removed, and a speech detector, to score and time beside ours."""
+"""Other denoisers, an echo canceller and a speech detector, with their delay removed, to compare with ours."""
 
 import ctypes
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from hopline_dsp import pcm
 from hopline_dsp.arrays import Floats
 
 Denoise = Callable[[Floats, int], Floats]
@@ -90,3 +91,34 @@ def _in_frames(push: Callable[[Floats], Floats], audio: Floats, rate: int, own_r
     output = push(np.pad(samples, (0, delay + frame + -(len(samples) + delay) % frame)))[delay:]
     aligned: Floats = soxr.resample(output / np.float32(32768), own_rate, rate)[: len(audio)]
     return aligned
+
+
+class WebRtcModule:
+    """WebRTC's canceller and, unless `alone`, its suppressor and gain control, as `livekit` gives them."""
+
+    def __init__(self, rate: int, *, alone: bool = False) -> None:
+        from livekit import rtc
+
+        more = {"noise_suppression": not alone, "auto_gain_control": not alone}
+        self._module = rtc.AudioProcessingModule(echo_cancellation=True, **more)
+        self._frame, self._hop_bytes = lambda data: rtc.AudioFrame(data, rate, 1, rate // 100), rate // 50
+
+    def push(self, microphone: bytes, reference: bytes) -> bytes:
+        """Whole hops of 16-bit audio."""
+        cleaned = []
+        for start in range(0, len(microphone), self._hop_bytes):
+            heard, played = (
+                self._frame(bytearray(each[start : start + self._hop_bytes])) for each in (microphone, reference)
+            )
+            self._module.process_reverse_stream(played)
+            self._module.process_stream(heard)
+            cleaned.append(heard.data)
+        return b"".join(cleaned)
+
+
+def aec3(microphone: Floats, reference: Floats, rate: int) -> Floats:
+    """At 8 or 16 kHz."""
+    lag = {8000: 84, 16000: 134}[rate]
+    more = lag + -(len(microphone) + lag) % (rate // 100)
+    sides = (pcm.encode(np.pad(each, (0, more)), pcm.Encoding.s16le).tobytes() for each in (microphone, reference))
+    return pcm.decode(WebRtcModule(rate, alone=True).push(*sides), pcm.Encoding.s16le)[lag:][: len(microphone)]

@@ -1,12 +1,15 @@
-"""Relayed Twilio calls on one core: Hopline with `isolate,level`, against a relay that only forwards."""
+"""Relayed Twilio calls on one core, with an echo and an agent that talks throughout.
+
+Hopline has its default table and a store. One peer only forwards, and the other has WebRTC's module in it.
+"""
 
 import argparse
-import math
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import median
 
 from hopline_app.bench.relay_load import RelayLoad
 from hopline_app.bench.trial import find_capacity
@@ -18,47 +21,49 @@ MOST = 1500
 
 
 @contextmanager
-def pinned_bare_relay(upstream):
+def pinned_peer(upstream, kind):
     port = free_port()
-    command = [*ON_SERVER_CORE, sys.executable, "-m", "tests.benchmarks.bare_relay", str(port), upstream]
+    command = [*ON_SERVER_CORE, sys.executable, "-m", "tests.benchmarks.bare_relay", str(port), upstream, kind]
     with subprocess.Popen(command) as process:
         try:
-            wait_until(lambda: is_listening(port), "the bare relay")
+            wait_until(lambda: is_listening(port), "the peer")
             yield f"ws://127.0.0.1:{port}/"
         finally:
             process.kill()
 
 
-def capacity(label, load, seconds):
+def capacity(label, load, seconds, start):
     def try_streams(streams):
         print(f"{label:8}{(trial := load.run_trial(streams, seconds))}", flush=True)
         return trial
 
-    return find_capacity(try_streams, start=100, most=MOST)
+    return find_capacity(try_streams, start=start, most=MOST)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pipeline", default="isolate,level")
     parser.add_argument("--seconds", type=float, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     agent = ("127.0.0.1", free_port())
     upstream = "ws://{}:{}".format(*agent)
-    with tempfile.TemporaryDirectory() as folder:
-        table = {"dialect": "twilio", "upstream": upstream, "pipeline": options.pipeline}
-        relays = write_relays(Path(folder), bench=table)
-        with (
-            pinned_hopline(relays=relays, max_sessions=MOST, shed_load=False) as server,
-            pinned_bare_relay(upstream) as bare_url,
-        ):
-            for talks in (False, True):
-                url = f"ws://127.0.0.1:{server.port}/v1/relay/bench"
-                load = RelayLoad(url, agent, talks=talks, metrics_url=f"{server.url}/metrics")
-                ours = capacity("Hopline", load, options.seconds)
-                bare = capacity("bare", RelayLoad(bare_url, agent, talks=talks), options.seconds)
-                case = "talks throughout" if talks else "only listens"
-                ratio = ours / bare if bare else math.nan
-                print(f"\nThe agent {case}: {options.pipeline} {ours}, bare {bare}, ratio {ratio:.2f}\n")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        relays = write_relays(folder, bench={"dialect": "twilio", "upstream": upstream})
+        server = stack.enter_context(pinned_hopline(relays=relays, calls=folder, max_sessions=MOST, shed_load=False))
+        url = f"ws://127.0.0.1:{server.port}/v1/relay/bench"
+        loads = {"Hopline": RelayLoad(url, agent, talks=True, metrics_url=f"{server.url}/metrics")}
+        for kind in ("forward", "webrtc"):
+            loads[kind] = RelayLoad(stack.enter_context(pinned_peer(upstream, kind)), agent, talks=True)
+        starts = {"Hopline": 80, "forward": 130, "webrtc": 25}
+        # In turns, so that a slow spell of the machine hits both sides of a ratio.
+        rounds = [
+            {name: capacity(name, load, options.seconds, starts[name]) for name, load in loads.items()}
+            for _ in range(options.rounds)
+        ]
+    for name in loads:
+        ratio = median(each["Hopline"] / max(each[name], 1) for each in rounds)
+        print(f"{name:8}holds {', '.join(str(each[name]) for each in rounds)}; Hopline over it: {ratio:.2f}")
 
 
 if __name__ == "__main__":

@@ -44,20 +44,6 @@ def test_it_serves_and_drains_under_stock_uvicorn():
 
 
 @pytest.mark.parametrize(
-    "change",
-    ["del impl.WebSocketsSansIOProtocol.handle_parser_exception", "del impl.WebSocketsSansIOProtocol"],
-    ids=["a method has gone", "the class has gone"],
-)
-def test_the_server_starts_when_the_internals_of_uvicorn_differ(change):
-    imports = "import uvicorn.protocols.websockets.auto, uvicorn.protocols.websockets.websockets_sansio_impl as impl"
-    program = f"{imports}; {change}; from hopline_app.cli import main; main()"
-    with running_server(command=[sys.executable, "-c", program, "serve"]) as server:
-        with open_socket(server, pipeline="passthrough") as socket:
-            assert socket.finish(AUDIO).audio == AUDIO
-        assert "using uvicorn's own protocol" in server.log
-
-
-@pytest.mark.parametrize(
     ("call", "arguments", "takes_it"),
     [("main()", ["serve"], True), ("uvicorn.main()", ["--factory", "hopline_app.app:create_app"], False)],
     ids=["hopline serve", "stock uvicorn"],

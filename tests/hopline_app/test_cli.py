@@ -139,6 +139,15 @@ def test_a_folder_run_reports_failures_and_finishes_the_rest(tmp_path):
     assert Image.open("pictures/deeper/z.wav.png").format == "PNG"
 
 
+def test_a_folder_that_cannot_be_read_is_named_and_the_rest_is_done():
+    Path("in/lost+found").mkdir(mode=0, parents=True)
+    soundfile.write("in/z.wav", noise(100), 8000)
+    as_anyone = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    result = subprocess.run([*as_anyone, *COMMAND, "process", "in", "out"], capture_output=True, text=True, check=True)
+    assert result.stderr.splitlines()[0] == "warning: in/lost+found: Permission denied; it is left out"
+    assert soundfile.info("out/z.wav").frames == 100
+
+
 @pytest.fixture(params=["here", "on a server"])
 def where(request):
     return [] if request.param == "here" else ["--server", request.getfixturevalue("server").url]
@@ -220,7 +229,7 @@ def test_progress_shows_on_a_terminal_and_names_stay_text():
     assert b"100%" in shown
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_is_quiet_and_leaves_nothing(tmp_path, number):
     write_silence("in.flac", 30)
     with started("process", "in.flac", "out.wav", "--output-sample-rate", 48000) as process:

@@ -24,7 +24,7 @@ def test_no_result_lands_on_another_file(tmp_path, output, format, expected):
     for name in expected:
         (path := tmp_path / "in" / name).parent.mkdir(exist_ok=True)
         path.touch()
-    plan = plan_folder(tmp_path / "in", tmp_path / output, format)
+    plan = plan_folder(tmp_path / "in", tmp_path / output, format, pytest.fail)
     assert plan == {tmp_path / "in" / source: tmp_path / target for source, target in expected.items()}
 
 
@@ -33,7 +33,9 @@ def test_content_decides_and_earlier_results_are_skipped(tmp_path):
     for name in ("take.1", "out/old.wav", ".hidden.wav"):
         soundfile.write(tmp_path / name, np.zeros(10), 8000, format="WAV")
     os.mkfifo(tmp_path / "pipe.wav")
-    assert plan_folder(tmp_path, tmp_path / "out", None) == {tmp_path / "take.1": tmp_path / "out/take.1.wav"}
+    assert plan_folder(tmp_path, tmp_path / "out", None, pytest.fail) == {
+        tmp_path / "take.1": tmp_path / "out/take.1.wav"
+    }
 
 
 @pytest.mark.parametrize("seconds", [2, 50])

@@ -68,7 +68,7 @@ def test_live_audio_waits_for_company_only_while_that_pays(streams, step_cost_s,
     feed(policy, calls[1:2], 0.02, now=1)
     if wait:
         assert policy.next(1) == pytest.approx(wait)
-    assert policy.next(1 + wait).waiting_since == (1,)
+    assert policy.next(1 + wait).waiting_since == 1
 
 
 def test_nothing_waits_once_every_call_is_ready():

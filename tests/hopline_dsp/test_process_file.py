@@ -1,5 +1,6 @@
 """A result differs from its input only in the sound, as ffprobe and ffmpeg see it."""
 
+import os
 import re
 import shlex
 import struct
@@ -198,6 +199,33 @@ class TestKeepingWhatItWas:
         process_file("in.wav", "out.wav", lambda rate, _: load("passthrough").stream(rate, output_sample_rate=16000))
         assert tags("out.wav")["time_reference"] == "32000"
 
+    @pytest.mark.parametrize(
+        ("chunk", "named"),
+        [
+            (b"smpl" + struct.pack("<16I", 60, 0, 0, 20833, 60, 0, 0, 0, 1, 0, 0, 0, 100, 900, 0, 0), "the loops"),
+            (b"cue " + struct.pack("<4I4s3I", 28, 1, 1, 0, b"data", 0, 0, 900), "the chapters"),
+        ],
+        ids=["loops", "cues"],
+    )
+    def test_what_counts_samples_is_kept_or_named(self, chunk, named):
+        Path("in.wav").write_bytes(original := Path("a.wav").read_bytes() + chunk)
+        assert not passed_through("in.wav", "out.wav")
+        assert chunk in Path("out.wav").read_bytes()
+        assert named in passed_through("in.wav", "out.au")[0].message
+        with pytest.raises(IncompleteResultError, match=named):
+            process_file("in.wav", "in.wav", lambda rate, _: load("passthrough").stream(rate, output_sample_rate=8000))
+        assert Path("in.wav").read_bytes() == original
+
+    @pytest.mark.skipif(os.geteuid() != 0, reason="only root may give a file away")
+    def test_a_file_that_is_replaced_keeps_its_owner_and_permissions(self):
+        os.chown("a.wav", 1234, 5678)
+        Path("a.wav").chmod(0o640)
+        before = Path("a.wav").stat()
+        passed_through("a.wav", "a.wav")
+        after = Path("a.wav").stat()
+        assert after.st_ino != before.st_ino
+        assert (after.st_uid, after.st_gid, after.st_mode) == (1234, 5678, before.st_mode)
+
     def test_a_tag_that_the_output_cannot_hold_is_named(self):
         make("-i a.wav -metadata title=Kept -metadata mood=Lost in.flac")
         (warning,) = passed_through("in.flac", "out.wav")
@@ -324,6 +352,14 @@ class TestLoudness:
         make(f"{PICTURE} -i a.wav -i b.wav -map 0 -map 1 -map 2 -filter:a:1 volume=0.1 -c:v mpeg4 in.mp4")
         assert not passed_through("in.mp4", "out.mp4", loudness=-20)
         assert [level("out.mp4", track)[0] for track in (0, 1)] == pytest.approx([-20, -20], abs=0.5)
+
+    def test_a_peak_in_the_last_moment_is_limited_too(self):
+        audio = 0.02 * np.sin(np.arange(round(2.07 * RATE)) / 10)
+        audio[-RATE * 3 // 100] = 0.5
+        soundfile.write("in.wav", audio, RATE)
+        assert not passed_through("in.wav", "out.wav", loudness=-16)
+        assert level("out.wav")[0] == pytest.approx(-16, abs=0.5)
+        assert np.abs(decoded("out.wav")).max() < 10 ** (-1 / 20)
 
     def test_silence_is_left_alone_and_that_is_said(self):
         soundfile.write("in.wav", np.zeros(RATE), RATE)

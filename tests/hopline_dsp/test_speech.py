@@ -133,7 +133,7 @@ def test_a_wrong_request_names_its_fault(options, message):
 
 
 def test_a_pipeline_without_an_estimate_names_those_that_have_one():
-    assert [name for name, each in load_all().items() if each.side_outputs] == ["denoise", "isolate"]
+    assert [name for name, each in load_all().items() if "speech" in each.side_outputs] == ["denoise", "isolate"]
     with pytest.raises(ParameterError, match=r"filter does not estimate speech.*denoise or isolate"):
         load("filter").stream(16000, events="speech")
     with pytest.raises(ParameterError, match="use mine, alone"):

@@ -36,8 +36,8 @@ def streamed(stage, x, cuts=()):
     for start, stop in pairwise(sorted({0, x.shape[2], *(int(cut * x.shape[2]) for cut in cuts)})):
         y = join(y, stage.step(x[:, :, start:stop], state))
         assert (y.shape[2] if y.size else 0) == stage.emitted(stop)
-        layout, packed = pack(state, len(x))
-        state = layout.unpack(packed)
+        layout, *packed = pack(state, len(x))
+        state = layout.unpack(*packed)
     return join(y, stage.end(state))
 
 
@@ -116,7 +116,7 @@ def test_resampling_removes_what_would_alias():
 
 def test_packing_keeps_every_bit_of_any_state():
     state = {"count": 7, 0: {"ids": np.array([[2**62 + 1], [-1]]), "bins": noise(2, 3, 4).view(np.complex64)}, 1: {}}
-    layout, packed = pack(state, 2)
-    np.testing.assert_equal(layout.unpack(packed), state)
+    layout, *packed = pack(state, 2)
+    np.testing.assert_equal(layout.unpack(*packed), state)
     assert pack(state, 2)[0] is layout
     assert pack(state | {"count": 8}, 2)[0] is not layout

@@ -119,12 +119,15 @@ def run(trial: Coroutine[Any, Any, T]) -> T:
         return runner.run(trial)
 
 
+def cycle_from(frames: list[bytes], index: int) -> Iterator[bytes]:
+    return itertools.islice(itertools.cycle(frames), index % len(frames), None)
+
+
 async def talk(callers: Sequence[Caller], frames: list[bytes], seconds: float) -> float:
     """Have every caller send a frame each 20 ms, spread evenly over the milliseconds. Returns the CPU share used."""
     slots: list[list[tuple[Caller, Iterator[bytes]]]] = [[] for _ in range(MESSAGE_MS)]
     for index, caller in enumerate(callers):
-        voice = itertools.islice(itertools.cycle(frames), index % len(frames), None)
-        slots[index * MESSAGE_MS // len(callers)].append((caller, voice))
+        slots[index * MESSAGE_MS // len(callers)].append((caller, cycle_from(frames, index)))
     started, cpu_before = time.perf_counter(), time.process_time()
     for tick in range(round(seconds * 1000)):
         if due := slots[tick % MESSAGE_MS]:
@@ -141,8 +144,8 @@ def bundled_clip(name: str, rate: int) -> Floats:
     return audio if rate == own_rate else load("passthrough").process(audio, own_rate, output_sample_rate=rate)
 
 
-def speech_packets(clip: str, rate: int, encoding: pcm.Encoding, channel: int = 0) -> list[bytes]:
+def speech_packets(clip: str, rate: int, encoding: pcm.Encoding) -> list[bytes]:
     """A bundled clip in pieces of 20 ms."""
-    audio = bundled_clip(clip, rate)[channel]
+    audio = bundled_clip(clip, rate)[0]
     data, size = pcm.encode(audio, encoding).tobytes(), rate * MESSAGE_MS // 1000 * encoding.width
     return [data[start : start + size] for start in range(0, len(data) - size + 1, size)]

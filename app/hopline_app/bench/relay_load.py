@@ -4,33 +4,46 @@ import asyncio
 import math
 import time
 from bisect import bisect_right
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 
 import httpx
+import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.frames import Frame, Opcode
 from websockets.utils import accept_key
 
 from hopline_app.bench import twilio
-from hopline_app.bench.callers import CONNECT_S, MESSAGE_MS, STRAGGLERS_S, Caller, Peer, run, speech_packets, talk
+from hopline_app.bench.callers import (
+    CONNECT_S,
+    MESSAGE_MS,
+    STRAGGLERS_S,
+    Caller,
+    Peer,
+    bundled_clip,
+    cycle_from,
+    run,
+    talk,
+)
+from hopline_app.bench.speakerphone import PACKET, Speakerphone, bundled_greeting
 from hopline_app.bench.trial import Trial, summarise
 from hopline_app.core.errors import ServiceError
 from hopline_app.network.frames import masked_frame
-from hopline_dsp.pcm import Encoding
+from hopline_dsp import pcm
 
 _GREETINGS = 2  # `connected` and `start`
 _SETTLING_S = 1
-_REPLY = Frame(Opcode.TEXT, twilio.reply(b"\xff" * 160).encode()).serialize(mask=False)
+_ECHO_DB = -15
 
 
-class _Agent(Peer):
+class Agent(Peer):
     is_client = False
 
-    def __init__(self, talks: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._talks = talks
+        self.replies: Iterator[bytes] | None = None
         self.heard_at: list[float] = []
 
     def on_head(self, lines: list[str]) -> None:
@@ -42,26 +55,27 @@ class _Agent(Peer):
     def on_message(self, opcode: int, payload: bytes) -> None:
         if opcode == Opcode.TEXT:
             self.heard_at.append(time.perf_counter())
-            if self._talks:
-                self.transport.write(_REPLY)
+            if self.replies:
+                self.transport.write(next(self.replies))
 
 
 class RelayLoad:
-    """The relay at `url` must have `agent` as its upstream. An agent that `talks` answers every packet with one."""
+    """The relay at `url` must have `agent` as its upstream. An agent that `talks` answers every packet with one,
+    and its voice comes back as an echo."""
 
     def __init__(self, url: str, agent: tuple[str, int], *, talks: bool, metrics_url: str | None = None) -> None:
         self._url, self._agent, self._talks, self._metrics_url = url, agent, talks, metrics_url
         self._held: int | None = None
 
-    def run_trial(self, streams: int, seconds: float) -> Trial:
+    def run_trial(self, streams: int, seconds: float, settling_s: int = _SETTLING_S) -> Trial:
         """A packet's turnaround runs from sending the last audio that the pipeline needs for it, until it arrives."""
         if self._held is None:
             self._held = self._count_held_packets()
         uncleaned_before = self._count_uncleaned()
-        calls, load = run(self._hold_calls(streams, _SETTLING_S + seconds))
+        calls, load = run(self._hold_calls(streams, settling_s + seconds))
         waits = []
         for sent_at, heard_at in calls:
-            for index in range(_SETTLING_S * 1000 // MESSAGE_MS, len(sent_at) - self._held):
+            for index in range(settling_s * 1000 // MESSAGE_MS, len(sent_at) - self._held):
                 waits.append(heard_at[index] - sent_at[index + self._held] if index < len(heard_at) else math.inf)
         return replace(
             summarise(streams, len(calls), waits, load), uncleaned=self._count_uncleaned() - uncleaned_before
@@ -93,13 +107,13 @@ class RelayLoad:
 
     async def _hold_calls(self, count: int, seconds: float) -> tuple[list[tuple[list[float], list[float]]], float]:
         """For each admitted call, when its packets were sent and heard; and the share of a core that this took."""
-        agents: list[_Agent] = []
+        agents: list[Agent] = []
 
-        def answer() -> _Agent:
-            agents.append(_Agent(self._talks))
+        def answer() -> Agent:
+            agents.append(Agent())
             return agents[-1]
 
-        frames, calls = _call_frames(), []
+        (frames, replies), calls = call_frames(), list[tuple[Caller, Agent]]()
         with ExitStack() as cleanup:
             try:
                 cleanup.callback((await asyncio.get_running_loop().create_server(answer, *self._agent)).close)
@@ -113,6 +127,7 @@ class RelayLoad:
                         raise ServiceError("no_agent", "the call went to another agent")
                     cleanup.callback((agent := agents.pop()).transport.abort)
                     caller.transport.write(b"".join(frames[:_GREETINGS]))
+                    agent.replies = cycle_from(replies, len(calls)) if self._talks else None
                     calls.append((caller, agent))
             load = await talk([caller for caller, _ in calls], frames[_GREETINGS:-1], seconds)
             await asyncio.sleep(STRAGGLERS_S)
@@ -120,6 +135,18 @@ class RelayLoad:
 
 
 @cache
-def _call_frames() -> list[bytes]:
-    messages = twilio.call_messages(speech_packets("two-voices.flac", twilio.RATE, Encoding.mulaw))
-    return [masked_frame(message) for message in messages]
+def talking_over_an_echo() -> tuple[list[bytes], list[bytes]]:
+    """The µ-law packets of a caller, and of an agent that never stops. Both can be played in a loop."""
+    caller = bundled_clip("two-voices.flac", twilio.RATE)[0]
+    agent = np.resize(bundled_greeting(), len(caller) // PACKET * PACKET)
+    (phone := Speakerphone(caller, _ECHO_DB)).play(agent)
+    sides = phone.microphone(), agent.reshape(-1, PACKET)
+    near, far = ([pcm.encode(packet, pcm.Encoding.mulaw).tobytes() for packet in side] for side in sides)
+    return near, far
+
+
+@cache
+def call_frames() -> tuple[list[bytes], list[bytes]]:
+    near, far = talking_over_an_echo()
+    replies = [Frame(Opcode.TEXT, twilio.reply(packet).encode()).serialize(mask=False) for packet in far]
+    return [masked_frame(message) for message in twilio.call_messages(near)], replies

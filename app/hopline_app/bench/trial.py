@@ -19,6 +19,7 @@ class Trial:
     """The share of a core that the generator used. Near 1, it is the generator that was measured."""
     uncleaned: int = 0
     """Relayed calls whose audio passed as it came."""
+    most_ms: float = math.inf
 
     @property
     def holds(self) -> bool:
@@ -34,8 +35,8 @@ class Trial:
 
 
 def summarise(streams: int, admitted: int, turnarounds: list[float], generator_load: float) -> Trial:
-    median, p99 = np.percentile(turnarounds or [math.inf], [50, 99], method="higher") * 1000
-    return Trial(streams, streams - admitted, float(median), float(p99), generator_load)
+    median, p99, most = np.percentile(turnarounds or [math.inf], [50, 99, 100], method="higher") * 1000
+    return Trial(streams, streams - admitted, float(median), float(p99), generator_load, most_ms=float(most))
 
 
 def find_capacity(try_streams: Callable[[int], Trial], *, start: int = 8, most: int) -> int:

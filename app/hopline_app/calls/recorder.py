@@ -1,5 +1,7 @@
 """Follows what goes into a live call's pipeline and what comes out, a few seconds at a time."""
 
+import random
+
 import numpy as np
 
 from hopline_app.calls.tape import Tape
@@ -22,11 +24,14 @@ class Recorder:
         self._measures = CallMeasures(call.plan)
         self._fed, self._cleaned = bytearray(), bytearray()
         self._block_bytes, self._bytes_per_second = int(_BLOCK_S * call.bytes_per_second), call.bytes_per_second
+        # Calls that began together must not all be measured at the same moment.
+        self._due_bytes = random.uniform(1, 2) * self._block_bytes
         self.seconds = 0.0
 
     def fed(self, audio: bytes) -> None:
         self._fed += audio
-        if len(self._fed) >= self._block_bytes:
+        if len(self._fed) >= self._due_bytes:
+            self._due_bytes = self._block_bytes
             self._take_block()
 
     def cleaned(self, audio: bytes) -> None:

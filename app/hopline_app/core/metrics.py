@@ -23,7 +23,7 @@ _AUDIO = Counter("hopline_audio_seconds", "Input audio processed", ["pipeline"])
 _BATCH = Histogram("hopline_batch_size", "Streams in one step", ["pipeline"], buckets=[2**n for n in range(10)])
 _TURNAROUND = Histogram(
     "hopline_turnaround_seconds",
-    "From reading live audio to having its output",
+    "From reading live audio to having its output, for the stream that waited longest in each turn",
     ["pipeline"],
     buckets=[0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5],
 )

@@ -60,8 +60,8 @@ class Turn:
     started: float
     shares: dict[Call, int]
     """The most samples to take from each call."""
-    waiting_since: tuple[float, ...] = ()
-    """Of each live call."""
+    waiting_since: float | None = None
+    """Of the first live call, which has waited longest."""
 
 
 @dataclass(slots=True)
@@ -149,7 +149,7 @@ class Policy:
 
     def _live_turn(self, now: float) -> Turn:
         waiting, self._live, self._last_live_turn = self._live, {}, now
-        return Turn(Queue.LIVE, now, {call: call.waiting_samples for call in waiting}, tuple(waiting.values()))
+        return Turn(Queue.LIVE, now, {call: call.waiting_samples for call in waiting}, next(iter(waiting.values())))
 
     def _tail_turn(self, now: float) -> Turn:
         del self._tails[call := next(iter(self._tails))]

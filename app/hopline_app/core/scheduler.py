@@ -82,15 +82,16 @@ class Job:
         """Pass on whatever the call has made, and queue it for whatever it can do next."""
         if self._is_delivering:
             return  # `deliver` itself has used the job
-        call, self._is_delivering = self.call, True
+        call, outbox, self._is_delivering = self.call, self.call.outbox, True
         try:
-            while call.outbox and self.deliver and self.deliver(call.outbox[0]):
+            while outbox and self.deliver and self.deliver(outbox[0]):
                 call.collect()
         finally:
             self._is_delivering = False
-        if call.outbox:
+        if outbox:
             self._has_output.notify()
-        self._offer(call)
+        if call.inbox or call.can_finish:
+            self._offer(call)
         self._progressed.notify()
 
 
@@ -157,8 +158,8 @@ class Scheduler:
                 _release(job)
         now = time.monotonic()
         self._policy.done(turn, now, cost_s, audio_s)
-        for job, since in zip(jobs.values(), turn.waiting_since, strict=False):
-            job.metrics.turnaround.observe(now - since)
+        if turn.waiting_since is not None:
+            next(iter(jobs.values())).metrics.turnaround.observe(now - turn.waiting_since)
 
 
 def _timed(batch: batches.Batch | batches.Tail) -> tuple[list[batches.Result], float]:

@@ -4,6 +4,7 @@ A provider queues the agent's audio and plays it in order. So this takes one sam
 caller sends. The network then counts as part of the echo's delay.
 """
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -34,19 +35,20 @@ class Playout:
         self._ready = bytearray()  # converted to the caller's format, and not yet taken
         self._format: AudioFormat | None = None  # the caller's
         self._resampler: tuple[tuple[int, int], Resample, State] | None = None
-        self._position_s = self._untaken_s = 0.0
-        self._origin_s: float | None = None
+        self._byte_s = self._untaken_s = 0.0
+        self._due_s = -math.inf  # the provider's time for the caller's next sample
 
     def add(self, audio_format: AudioFormat, audio: bytes) -> None:
         """The agent's next audio."""
-        queue = self._queue
-        room = MOST_BYTES - sum([len(stretch.audio) for stretch in queue])
-        last = queue[-1] if queue else None
-        is_other = last is None or (last.format is not audio_format and last.format != audio_format)
-        if last is None or is_other or (last.dropped and room > MOST_BYTES // 2):
-            if len(queue) >= _MOST_STRETCHES:
+        room, last = MOST_BYTES, None
+        for last in self._queue:
+            room -= len(last.audio)
+        if last and last.format is not audio_format and last.format == audio_format:
+            last.format = audio_format  # so that the next comparison is a quick one
+        if not last or last.format is not audio_format or (last.dropped and room > MOST_BYTES // 2):
+            if len(self._queue) >= _MOST_STRETCHES:
                 return
-            queue.append(last := _Stretch(audio_format))
+            self._queue.append(last := _Stretch(audio_format))
         if last.dropped or len(audio) > room:
             room = 0 if last.dropped else room
             audio, last.dropped = audio[:room], last.dropped + len(audio) - room
@@ -66,18 +68,25 @@ class Playout:
         if audio_format is not self._format:
             if audio_format != self._format:
                 self._ready.clear()
-            self._format = audio_format
-        if at_s is not None:
-            gap_s = None if self._origin_s is None else at_s - self._origin_s - self._position_s
-            if gap_s is None or not -_LEAST_GAP_S < gap_s < _MOST_GAP_S:
-                self._origin_s = at_s - self._position_s
-            elif gap_s >= _LEAST_GAP_S:
+            self._format, self._byte_s = audio_format, 1 / (audio_format.frame_bytes * audio_format.sample_rate)
+        if at_s is not None and not -_LEAST_GAP_S < (gap_s := at_s - self._due_s) < _LEAST_GAP_S:
+            if 0 < gap_s < _MOST_GAP_S:
                 self.lost_s += gap_s * (gap_s < _MUTED_AFTER_S)
                 self._skip(gap_s)
+            self._due_s = at_s
         self._untaken_s = 0
-        self._position_s += size / audio_format.frame_bytes / audio_format.sample_rate
+        self._due_s += size * self._byte_s
         if self.is_paused:
             return _silence(audio_format, size)
+        if (
+            self._queue
+            and (first := self._queue[0]).format is audio_format
+            and len(first.audio) >= size
+            and not self._ready
+        ):
+            played = bytes(first.audio[:size])  # as nearly always
+            del first.audio[:size]
+            return played
         self._convert(audio_format, size)
         played = bytes(self._ready[:size])
         del self._ready[:size]
@@ -92,18 +101,20 @@ class Playout:
             self._skip(seconds if self._untaken_s - seconds > _MUTED_AFTER_S else self._untaken_s)
 
     def _skip(self, seconds: float) -> None:
-        self._position_s += seconds
+        self._due_s += seconds
         while seconds > 1e-9 and self._queue and not self.is_paused:
             stretch = self._queue[0]
             audio = self._next(stretch, max(round(seconds * stretch.format.sample_rate), 1))
-            seconds -= len(audio) / stretch.format.frame_bytes / stretch.format.sample_rate if audio else seconds
+            if not audio and self._queue[0] is stretch:
+                return
+            seconds -= len(audio) / stretch.format.frame_bytes / stretch.format.sample_rate
 
     def _convert(self, target: AudioFormat, size: int) -> None:
         """Have `size` bytes ready, if the queue holds them."""
         while (missing := size - len(self._ready)) > 0 and self._queue:
             source = (stretch := self._queue[0]).format
             audio = self._next(stretch, -(-missing * source.sample_rate // (target.frame_bytes * target.sample_rate)))
-            if not audio and self._queue and self._queue[0] is stretch:
+            if not audio and self._queue[0] is stretch:
                 return
             if source is not target and source != target:
                 audio = self._converted(audio, source, target)
@@ -117,7 +128,7 @@ class Playout:
             stretch.dropped -= size
         audio = bytes(stretch.audio[: min(samples, len(stretch.audio) // frame) * frame])
         del stretch.audio[: len(audio)]
-        if not stretch.dropped and len(stretch.audio) < (frame if len(self._queue) > 1 else 1):
+        if not stretch.dropped and len(stretch.audio) < frame and len(self._queue) > 1:
             self._queue.popleft()
         return audio
 

@@ -36,10 +36,6 @@ class _Flow(FlowControl):
 class HttpProtocol(HttpToolsProtocol):
     """uvicorn times out only a connection that is silent after a response. Any byte stops its clock for good."""
 
-    RELIES_ON = (
-        *("cycle", "flow", "pipeline", "loop", "transport"),
-        *("on_response_complete", "handle_websocket_upgrade", "shutdown"),
-    )
     flow: _Flow
 
     def __init__(self, request_timeout_s: float, **kwargs: Any) -> None:

@@ -1,6 +1,5 @@
 """Runs the application on uvicorn."""
 
-import asyncio
 import ipaddress
 import logging.config
 import os
@@ -8,10 +7,8 @@ import signal
 import socket
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import uvicorn
@@ -20,6 +17,8 @@ from fastapi import FastAPI
 from hopline_app.app import create_app
 from hopline_app.core.logs import log, logging_config
 from hopline_app.core.metrics import SHARED_FOLDER_VARIABLE
+from hopline_app.serving.http import HttpProtocol
+from hopline_app.serving.websocket import WebSocketProtocol
 from hopline_app.serving.workers import supervise
 from hopline_app.settings import Settings
 from hopline_dsp import kernels
@@ -62,7 +61,8 @@ def _run(
     config = uvicorn.Config(
         app,
         lifespan="on",
-        **_own_protocols(settings),
+        http=partial(HttpProtocol, settings.request_timeout_s),  # type: ignore[arg-type]
+        ws=WebSocketProtocol,
         ws_max_size=settings.max_message_bytes,
         ws_per_message_deflate=False,  # audio barely shrinks, and it would be compressed on the event loop
         ws_ping_timeout=None,  # pongs queue behind a fast client's audio; the idle timeout finds dead peers instead
@@ -74,31 +74,6 @@ def _run(
     # uvicorn raises the signal again when it has finished; a clean drain should exit with 0.
     signal.signal(signal.SIGTERM, lambda number, frame: None)
     Server(config).run([listener])
-
-
-def _own_protocols(settings: Settings) -> dict[str, Any]:
-    """Hopline's subclasses lean on uvicorn's internals. Where a version has others, its own protocol serves."""
-    protocols: dict[str, Any] = {}
-    if http := _if_it_fits("hopline_app.serving.http:HttpProtocol"):
-        protocols["http"] = partial(http, settings.request_timeout_s)
-    if websocket := _if_it_fits("hopline_app.serving.websocket:WebSocketProtocol"):
-        protocols["ws"] = websocket
-    return protocols
-
-
-def _if_it_fits(name: str) -> Any:
-    try:
-        own, state = resolve_name(name), resolve_name("uvicorn.server:ServerState")()
-        with closing(asyncio.new_event_loop()) as loop:
-            config = uvicorn.Config(FastAPI(), log_config=None)
-            stock = own.__bases__[0](config=config, server_state=state, app_state={}, _loop=loop)
-        for attribute in own.RELIES_ON:
-            getattr(stock, attribute)
-    except (ImportError, AttributeError, TypeError) as error:
-        fields = {"instead_of": name.partition(":")[2], "uvicorn": uvicorn.__version__, "reason": str(error)}
-        log.warning("using uvicorn's own protocol", extra={"fields": fields})
-        return None
-    return own
 
 
 def _listen(settings: Settings) -> socket.socket:

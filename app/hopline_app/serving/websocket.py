@@ -8,15 +8,20 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.protocol import State
 
-from hopline_app.network.frames import MESSAGES_PER_TURN
+from hopline_app.network.frames import (
+    BINARY,
+    MASKED,
+    MESSAGES_PER_TURN,
+    PING,
+    TEXT,
+    find_payload,
+    lone_payload,
+    plain_frame,
+)
 from hopline_app.network.short_cut import SCOPE_KEY, ShortCut
 
 _LINGER_S = 2
 
-# A frame's first two bytes (RFC 6455, section 5.2).
-_FINAL = _MASKED = 0x80
-_BINARY, _TEXT, _PING = (_FINAL | opcode for opcode in (Opcode.BINARY, Opcode.TEXT, Opcode.PING))
-_SIZE_IN_2_BYTES, _SIZE_IN_8_BYTES = 126, 127
 _OPEN = State.OPEN
 
 
@@ -25,12 +30,6 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
 
     A frame that is a whole, plain message goes straight to `on_message`. Any other goes to uvicorn as it came.
     """
-
-    RELIES_ON = (
-        *("conn", "queue", "frames", "curr_msg_data_type", "writable", "read_paused", "handshake_initiated"),
-        *("close_sent", "close_timer", "close_timeout", "disconnected", "loop", "transport", "config"),
-        *("send_receive_event_to_app", "handle_parser_exception", "run_asgi", "receive"),
-    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -43,14 +42,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
     def send_now(self, message: bytes | str) -> bool:
         if self.conn.state is not _OPEN or not self.writable.is_set() or self.transport.is_closing():
             return False
-        first, data = (_BINARY, message) if isinstance(message, bytes) else (_TEXT, message.encode())
-        if (size := len(data)) < _SIZE_IN_2_BYTES:
-            header = (first << 8 | size).to_bytes(2)
-        elif size < 1 << 16:
-            header = (first << 24 | _SIZE_IN_2_BYTES << 16 | size).to_bytes(4)
-        else:
-            header = bytes((first, _SIZE_IN_8_BYTES)) + size.to_bytes(8)
-        self.transport.write(header + data)
+        self.transport.write(plain_frame(message))
         return True
 
     def allow(self, message_bytes: int) -> None:
@@ -72,6 +64,8 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
         if not self.handshake_initiated:
             super().data_received(data)
         elif self.conn.parser_exc is None:  # after a bad frame, the rest is only read to be thrown away
+            if not (self._unread or self._owed) and lone_payload(data, MASKED) and self._take(data, 0, 8, len(data)):
+                return
             self._unread, self._position = self._unread[self._position :] + data, 0
             if self._turn is None:
                 self._read_frames()
@@ -83,14 +77,15 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
         return message
 
     def _read_frames(self) -> None:
-        self._turn = None
-        for _ in range(MESSAGES_PER_TURN):
-            if self._is_backed_up or not (self._read_frame() and self._position < len(self._unread)):
+        self._turn, left = None, MESSAGES_PER_TURN
+        while self._position < len(self._unread):
+            if not left:
+                self._hold()
+                return
+            if (self.read_paused and self._is_backed_up) or not self._read_frame():
                 break
+            left -= 1
         else:
-            self._hold()
-            return
-        if self._position == len(self._unread):
             self._unread, self._position = b"", 0  # or each socket would keep its last read
         if self._unread and self._is_backed_up:
             self._hold()
@@ -116,16 +111,10 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
         """Take one frame, or as much of it as has come. False if its header has not."""
         data, start = self._unread, self._position
         if not self._owed:
-            if len(data) < start + 2:
+            payload, end = find_payload(data, start)
+            if payload > len(data):
                 return False
-            first, size, is_masked, mask = data[start], data[start + 1] & 127, data[start + 1] & _MASKED, start + 2
-            if size >= _SIZE_IN_2_BYTES:
-                mask += 2 if size == _SIZE_IN_2_BYTES else 8
-                if len(data) < mask:
-                    return False
-                size = int.from_bytes(data[start + 2 : mask])
-            end = mask + size + (4 if is_masked else 0)
-            if is_masked and end <= len(data) and self._take(first, data[mask : mask + 4], data[mask + 4 : end]):
+            if end <= len(data) and data[start + 1] & MASKED and self._take(data, start, payload, end):
                 self._position = end
                 return True
             self._owed = end - start
@@ -134,19 +123,15 @@ class WebSocketProtocol(WebSocketsSansIOProtocol, ShortCut):
         super().data_received(piece)
         return True
 
-    def _take(self, first: int, mask: bytes, payload: bytes) -> bool:
+    def _take(self, data: bytes, start: int, payload: int, end: int) -> bool:
         """Deal with a whole frame here, if it needs nothing of uvicorn."""
-        if first in (_BINARY, _TEXT):
-            if self.frames or len(payload) > self.config.ws_max_size:
+        if (first := data[start]) == TEXT or first == BINARY:
+            if self.on_message is None or self.frames or self.queue.qsize() or end - payload > self.config.ws_max_size:
                 return False
-            return self._offer(apply_mask(payload, mask), is_text=first == _TEXT)
+            message = apply_mask(data[payload:end], data[payload - 4 : payload])
+            return self.on_message(message.decode("utf-8", "replace") if first == TEXT else message)
         # Neither pongs that are never read nor empty fragments have a limit on the memory that they take.
-        return not self.writable.is_set() if first == _PING else first == Opcode.CONT and not payload
-
-    def _offer(self, data: bytes, is_text: bool) -> bool:
-        if self.on_message is None or not self.queue.empty():
-            return False
-        return self.on_message(data.decode(errors="replace") if is_text else data)
+        return not self.writable.is_set() if first == PING else first == Opcode.CONT and payload == end
 
     def send_receive_event_to_app(self) -> None:
         if self.curr_msg_data_type == "text":

@@ -130,8 +130,10 @@ class PipelineChain(Pipeline):
         sources: dict[tuple[str, Fraction], int] = {}
         for index, (part, plan) in enumerate(zip(self.parts, plans, strict=True)):
             ways = row_channels // plan.design.row_channels
-            wanted = [(name, plan.hop_seconds) for name in part.side_inputs]
-            wires += [Wire(key[0], sources[key], index, ways) for key in wanted if key in sources]
+            offered = {name: source for (name, hop), source in sources.items() if hop == plan.hop_seconds}
+            wanted = part.side_inputs_among(offered)
+            for source in sorted({offered[name] for name in wanted}):
+                wires.append(Wire(tuple(name for name in wanted if offered[name] == source), source, index, ways))
             sources |= dict.fromkeys(plan.side_hop_seconds.items(), index)
         overruled = [
             {name for later in self.parts[index + 1 :] for name in later.side_outputs} & {*part.side_outputs}

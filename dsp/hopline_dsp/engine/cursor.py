@@ -13,6 +13,7 @@ from hopline_dsp.engine.plan import Plan
 from hopline_dsp.errors import InvalidAudioError, ModelError
 from hopline_dsp.stages import NOTHING, Block, join, take_side_outputs
 from hopline_dsp.stages.part import share_reference
+from hopline_dsp.stages.side_outputs import HANDED_OUT, take_handed_out
 
 # Room for floats that hold unscaled 32-bit integers, yet small enough to square.
 _LARGEST_SAMPLE = 1e12
@@ -30,7 +31,8 @@ class Cursor:
         self.samples_in = 0
         self.samples_out = 0
         with _MODEL_ERRORS:
-            self.layout, self.packed = pack(plan.design.stage.start(plan.rows, params), plan.rows)
+            self.layout, self.packed, self.objects = pack(plan.design.stage.start(plan.rows, params), plan.rows)
+        self.views: tuple[Floats, Trail] | None = None
         self.updates: deque[tuple[int, Params]] = deque()
 
     def schedule(self, params: Params, after: int) -> int:
@@ -58,7 +60,7 @@ class Cursor:
         """End the stream with its last input [channels, less than a hop], and return the tail."""
         plan, stage = self.plan, self.plan.design.stage
         self._apply_updates()
-        state = self.layout.unpack(self.packed.copy())
+        state = self.layout.unpack(self.packed.copy(), self.objects)
         with _MODEL_ERRORS:
             tail = stage.step(_as_rows(rest[None], plan), state) if rest.size else NOTHING
             tail = join(tail, stage.end(state))
@@ -75,10 +77,10 @@ class Cursor:
 
     def _apply_updates(self) -> None:
         while self.updates and self.updates[0][0] <= self.samples_in:
-            state = self.layout.unpack(self.packed.copy())
+            state = self.layout.unpack(self.packed.copy(), self.objects)
             with _MODEL_ERRORS:
                 self.plan.design.stage.update(state, self.updates.popleft()[1])
-                self.layout, self.packed = pack(state, self.plan.rows)
+                self.layout, self.packed, self.objects = pack(state, self.plan.rows)
 
 
 def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
@@ -89,22 +91,30 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     """
     first = cursors[0]
     plan, layout, streams = first.plan, first.layout, len(cursors)
-    packed = np.concatenate([cursor.packed for cursor in cursors]) if streams > 1 else first.packed.copy()
-    trail: Trail = []
-    state = layout.unpack(packed, trail)
-    listeners = [(index, cursor.listener) for index, cursor in enumerate(cursors) if cursor.listener]
+    if streams == 1:
+        # It steps in the arrays that it has, whose views are kept for the next step. A copy stands in meanwhile.
+        packed, objects, first.packed = first.packed, first.objects, first.packed.copy()
+    else:
+        packed = np.concatenate([cursor.packed for cursor in cursors])
+        objects = np.concatenate([cursor.objects for cursor in cursors]) if layout.objects else first.objects
+    viewed, first.views = first.views, None
+    trail = viewed[1] if viewed and viewed[0] is packed else layout.trail(packed, objects)
+    state = trail[-1][0]
     with _MODEL_ERRORS:
         output = _as_streams(plan.design.stage.step(_as_rows(audio, plan), state), streams, plan)
-        told = Told(take_side_outputs(state) if listeners else {}, streams)
-        if not is_in_place(trail):
-            layout, packed = pack(state, len(packed))
-    for index, listener in listeners:
-        listener.hear(told, index)
-    samples_in, samples_out, rows = audio.shape[2], output.shape[2], plan.rows
+        handed_out = [each for inner, _ in trail if HANDED_OUT in inner for each in inner.pop(HANDED_OUT)]
+        if is_repacked := not is_in_place(trail):
+            handed_out += take_handed_out(state)
+            layout, packed, objects = pack(state, len(packed))
+    told, samples_in, samples_out, rows = Told(handed_out, streams), audio.shape[2], output.shape[2], plan.rows
     for index, cursor in enumerate(cursors):
+        if cursor.listener:
+            cursor.listener.hear(told, index)
         # A copy, or a stream that went quiet would keep its whole last batch alive.
         cursor.packed = packed[index * rows : (index + 1) * rows].copy() if streams > 1 else packed
-        cursor.layout = layout
+        cursor.views = None if is_repacked or streams > 1 else (packed, trail)
+        if is_repacked:
+            cursor.layout, cursor.objects = layout, objects[index * rows : (index + 1) * rows].copy()
         cursor.samples_in += samples_in
         cursor.samples_out += samples_out
     return output

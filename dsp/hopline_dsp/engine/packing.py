@@ -1,13 +1,18 @@
-"""A stream's nested state as one flat array, so that joining a batch costs a single copy whatever the pipeline."""
+"""A stream's nested state as one flat array, so that joining a batch costs a single copy whatever the pipeline.
+
+An array of objects, one for each row, is kept apart, so what those hold is never copied. A step that fails is tried
+again, so a stage may change them only in ways that can be repeated.
+"""
 
 import math
 from functools import lru_cache
+from operator import is_
 from typing import Any
 
 import numpy as np
 
 from hopline_dsp.arrays import Floats
-from hopline_dsp.stages import Block, State
+from hopline_dsp.stages import NOTHING, Block, State
 from hopline_dsp.stages.side_outputs import HANDED_OUT
 
 # One (key, kind, detail) for each entry of a state.
@@ -21,7 +26,7 @@ class Layout:
     """The shapes and integers of a state. Equal layouts are normally one object, so they compare by identity."""
 
     def __init__(self, description: Description) -> None:
-        self._width = 0
+        self._width = self.objects = 0
         self._entries = self._locate(description)
 
     def _locate(self, description: Description) -> Description:
@@ -29,6 +34,9 @@ class Layout:
         for key, kind, detail in description:
             if kind is dict:
                 detail = self._locate(detail)
+            elif kind is object:
+                start, self.objects = self.objects, self.objects + math.prod(detail)
+                detail = (slice(start, self.objects), detail)
             elif kind is not int:
                 start = self._width
                 self._width += math.prod(detail) * kind.itemsize // 4
@@ -37,42 +45,51 @@ class Layout:
             entries.append((key, kind, detail))
         return tuple(entries)
 
-    def unpack(self, packed: Floats, trail: Trail | None = None) -> State:
-        """The state, as views of `packed`. A `trail` is filled for `is_in_place`."""
-        return _unpack(self._entries, packed, [] if trail is None else trail)
+    def unpack(self, packed: Floats, objects: Block = NOTHING) -> State:
+        """The state, as views of what `pack` gave."""
+        return self.trail(packed, objects)[-1][0]
+
+    def trail(self, packed: Floats, objects: Block) -> Trail:
+        """The same for `is_in_place`, with the whole state last."""
+        _unpack(self._entries, packed, objects, trail := Trail())
+        return trail
 
 
 _layout = lru_cache(maxsize=4096)(Layout)
 
 
-def pack(state: State, rows: int) -> tuple[Layout, Floats]:
-    """Copy `state` into [rows, width]. The floats are only a container for the arrays' bits."""
-    columns: list[Block] = []
-    layout = _layout(_describe(state, columns))
-    return layout, np.concatenate(columns, axis=1) if columns else np.empty((rows, 0), np.float32)
+def pack(state: State, rows: int) -> tuple[Layout, Floats, Block]:
+    """Copy `state` into [rows, width], and its objects likewise. The floats only contain the arrays' bits."""
+    columns: list[Block] = [np.empty((rows, 0), np.float32)]
+    objects: list[Block] = [np.empty((rows, 0), object)]
+    layout = _layout(_describe(state, columns, objects))
+    return layout, np.concatenate(columns, axis=1), np.concatenate(objects, axis=1)
 
 
 def is_in_place(trail: Trail) -> bool:
     """Whether a state has changed only within its arrays, so that it is still packed where it came from."""
     for state, before in trail:
-        state.pop(HANDED_OUT, None)
         if len(state) != len(before):
             return False
-        for key, was in before.items():
-            now = state.get(key)
-            if now is not was and not (type(now) is type(was) is int and now == was):
-                return False
+        if not all(map(is_, state.values(), before.values())):
+            for key, was in before.items():
+                now = state.get(key)
+                if now is not was and not (type(now) is type(was) is int and now == was):
+                    return False
     return True
 
 
-def _describe(state: State, columns: list[Block]) -> Description:
+def _describe(state: State, columns: list[Block], objects: list[Block]) -> Description:
     entries: list[tuple[Any, Any, Any]] = []
     state.pop(HANDED_OUT, None)  # nobody asked for them
     for key, value in state.items():
         if isinstance(value, dict):
-            entries.append((key, dict, _describe(value, columns)))
+            entries.append((key, dict, _describe(value, columns, objects)))
         elif isinstance(value, int):
             entries.append((key, int, value))
+        elif value.dtype.hasobject:
+            entries.append((key, object, value.shape[1:]))
+            objects.append(value.reshape(len(value), -1))
         else:
             entries.append((key, value.dtype, value.shape[1:]))
             flat = value.reshape(len(value), -1)
@@ -80,13 +97,15 @@ def _describe(state: State, columns: list[Block]) -> Description:
     return tuple(entries)
 
 
-def _unpack(entries: Description, packed: Floats, trail: Trail) -> State:
+def _unpack(entries: Description, packed: Floats, objects: Block, trail: Trail) -> State:
     state: State = {}
     for key, kind, detail in entries:
         if kind is dict:
-            state[key] = _unpack(detail, packed, trail)
+            state[key] = _unpack(detail, packed, objects, trail)
         elif kind is int:
             state[key] = detail
+        elif kind is object:
+            state[key] = objects[:, detail[0]].reshape(len(packed), *detail[1])
         else:
             columns, shape = detail
             flat = packed[:, columns]

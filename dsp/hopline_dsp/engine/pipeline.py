@@ -1,7 +1,7 @@
 """What every pipeline is: a name, its parameters, and a way to build stages for a sample rate."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -61,6 +61,10 @@ class Pipeline:
     def design_rate(self, sample_rate: int, params: Any) -> int:
         """The rate that `design` is asked for, in a stream of `sample_rate`."""
         return self.model_rate or sample_rate
+
+    def side_inputs_among(self, offered: Collection[str]) -> list[str]:
+        """Those that it takes, of what a chain's earlier parts give."""
+        return [name for name in self.side_inputs if name in offered]
 
     def check(self, params: Any, sample_rate: int) -> None:
         """Raise `ParameterError` for parameters that do not suit this rate."""

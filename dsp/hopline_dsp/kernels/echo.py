@@ -23,12 +23,19 @@ class CompiledCanceller(CompiledSpectralStage):
         super().__init__(len(window) // 2, inputs=2, outputs=1)
         description = _describe_network(network, native.paths()[path]) | describe_transform(window)
         self._canceller, self.state_size = native.prepare_canceller(path, description | _MODULES_WITH_CONSTANTS)
+        self._past_size, self._spare_hops = native.past_size()
+
+    def start(self, rows: int, params: Any) -> State:
+        pasts = np.fromiter((np.zeros(self._past_size, np.float32) for _ in range(rows)), object)
+        return super().start(rows, params) | {"pasts": pasts}
 
     def update(self, state: State, params: Any) -> None:
         state["memory"][:, self.parameters_at] = 10 ** (-params.echo_limit_db / 20)
 
     def run(self, x: Block, y: Block, told: Floats, state: State) -> None:
-        native.cancel(self._canceller, x, state["memory"], y, told, state["waiting"])
+        if told.shape[2] > self._spare_hops:
+            state["pasts"] = np.fromiter(map(np.copy, state["pasts"]), object)
+        native.cancel(self._canceller, x, state["memory"], y, told, state["waiting"], tuple(state["pasts"]))
 
 
 @lru_cache(maxsize=4)  # plans of every rate share one copy of the weights

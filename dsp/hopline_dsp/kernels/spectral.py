@@ -65,7 +65,7 @@ class CompiledSpectralStage(Stage):
         self.run(np.ascontiguousarray(x, np.float32), y, told, state)
         state["waiting"] = hop + rest
         if frames:
-            state.setdefault(HANDED_OUT, []).extend(zip(self.side_outputs, told.swapaxes(0, 1), strict=False))
+            state.setdefault(HANDED_OUT, []).append((self.side_outputs, told[:, : len(self.side_outputs)]))
         return y if waiting else y[:, :, hop:]  # a stream's first hop is its padding
 
 

@@ -1,5 +1,7 @@
 """An even level of speech, whoever calls."""
 
+from collections.abc import Collection
+
 from pydantic import Field
 
 from hopline_dsp.engine.design import Design
@@ -32,6 +34,10 @@ class Level(Pipeline):
     def __init__(self, *, kernels: str | None = None) -> None:
         """`kernels` is one of `kernels.available_paths()`, to use in place of the current one."""
         self._kernels = kernels
+
+    def side_inputs_among(self, offered: Collection[str]) -> list[str]:
+        """A denoiser's chances have already taken the echo into account."""
+        return [NEAR, FAR] if NEAR in offered and FAR in offered else super().side_inputs_among(offered)
 
     def design(self, sample_rate: int, channels: int, params: LevelParams) -> Design:
         hop, path = sample_rate // 100, self._kernels or current_path()

@@ -28,20 +28,35 @@ ECHO_DELAY, ECHO_POWER = "echo_delay_ms", "echo_power"
 """The echo's delay, which is negative until one has been found, and the mean square of what is taken out."""
 
 
+HandedOut = tuple[tuple[str, ...], Floats]
+"""Some names, and their values [rows, names, hops]. A state holds a list of these under `HANDED_OUT`."""
+
+
 def hand_out(state: State, name: str, values: Floats) -> None:
     """From `step` or `end`, give the next `values` [rows, hops]. A stream's value k describes its sample k * hop."""
-    state.setdefault(HANDED_OUT, []).append((name, values))
+    state.setdefault(HANDED_OUT, []).append(((name,), values[:, None]))
+
+
+def take_handed_out(state: State) -> list[HandedOut]:
+    """Remove and return all that has been handed out in `state` and the states within it."""
+    taken: list[HandedOut] = state.pop(HANDED_OUT, [])
+    for inner in state.values():
+        if type(inner) is dict:
+            taken += take_handed_out(inner)
+    return taken
 
 
 def take_side_outputs(state: State) -> dict[str, Floats]:
-    """Remove and return all that has been handed out in `state` and the states within it."""
-    taken: dict[str, Floats] = {}
-    for name, values in state.pop(HANDED_OUT, ()):
-        taken[name] = np.concatenate((taken[name], values), axis=1) if name in taken else values
-    for inner in state.values():
-        if type(inner) is dict:
-            taken |= take_side_outputs(inner)
-    return taken
+    """The same by name, as [rows, hops]."""
+    return by_name(take_handed_out(state))
+
+
+def by_name(handed_out: list[HandedOut]) -> dict[str, Floats]:
+    found: dict[str, Floats] = {}
+    for names, block in handed_out:
+        for name, values in zip(names, block.swapaxes(0, 1), strict=True):
+            found[name] = np.concatenate((found[name], values), axis=1) if name in found else values
+    return found
 
 
 def take_side_input(state: State, name: str, hops: int) -> Floats | None:

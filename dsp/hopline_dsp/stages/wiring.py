@@ -8,12 +8,12 @@ import numpy as np
 
 from hopline_dsp.arrays import Floats
 from hopline_dsp.stages.base import NOTHING, Block, Chain, Stage, State, join
-from hopline_dsp.stages.side_outputs import HANDED_OUT, SIDE_INPUTS, take_side_outputs
+from hopline_dsp.stages.side_outputs import HANDED_OUT, SIDE_INPUTS, by_name, take_handed_out
 
 
 @dataclass(frozen=True)
 class Wire:
-    name: str
+    names: tuple[str, ...]
     source: int
     target: int
     ways: int
@@ -34,7 +34,7 @@ class WiredChain(Chain):
         for wire in self._wires:
             self._paths[wire.target] = [wire.target, *_path_to_side_inputs(state[wire.target])]
             shape = (rows, wire.ways, 0) if wire.ways > 1 else (rows, 0)
-            self._inputs_of(wire.target, state)[wire.name] = np.empty(shape, np.float32)
+            self._inputs_of(wire.target, state).update({name: np.empty(shape, np.float32) for name in wire.names})
         return state
 
     def step(self, x: Block, state: State) -> Block:
@@ -46,7 +46,7 @@ class WiredChain(Chain):
             if not x.size:
                 break
         # A state that has changed only within its arrays need not be packed again.
-        for inputs, name, before in queues:
+        for inputs, name, before in reversed(queues):
             if (left := inputs[name]).shape == before.shape:
                 before[...] = left
                 inputs[name] = before
@@ -61,16 +61,22 @@ class WiredChain(Chain):
 
     def _pass_on(self, source: int, state: State) -> list[tuple[State, str, Floats]]:
         """Returns each queue that has grown, as it was before."""
-        taken, queues = take_side_outputs(state[source]), []
+        taken, queues = take_handed_out(state[source]), []
+        if len(taken) != 1 or self._overruled[source]:
+            kept = (each for each in by_name(taken).items() if each[0] not in self._overruled[source])
+            state.setdefault(HANDED_OUT, []).extend(((name,), values[:, None]) for name, values in kept)
+        else:
+            state.setdefault(HANDED_OUT, []).append(taken[0])
         for wire in self._wires_from[source]:
-            if (values := taken.get(wire.name)) is not None:
-                inputs = self._inputs_of(wire.target, state)
-                queues.append((inputs, wire.name, waiting := inputs[wire.name]))
-                if values.shape[:-1] != waiting.shape[:-1]:
-                    values = _regrouped(values, waiting.shape[:-1])
-                inputs[wire.name] = np.concatenate((waiting, values), axis=-1)
-        overruled = self._overruled[source]
-        state[source][HANDED_OUT] = [each for each in taken.items() if each[0] not in overruled]
+            inputs = self._inputs_of(wire.target, state)
+            for names, block in taken:
+                for name in wire.names:
+                    if name in names:
+                        values, waiting = block[:, names.index(name)], inputs[name]
+                        if wire.ways > 1 or len(values) != len(waiting):
+                            values = _regrouped(values, waiting.shape[:-1])
+                        inputs[name] = np.concatenate((waiting, values), -1) if waiting.size else values
+                        queues.append((inputs, name, waiting))
         return queues
 
     def _inputs_of(self, target: int, state: State) -> State:

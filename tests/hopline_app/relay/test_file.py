@@ -1,6 +1,7 @@
 """The relay file: every mistake stops the server with one line that names the table and the key."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from hopline_dsp import load_all
 from tests.hopline_client.toy_pipelines import Encode
 from tests.support.manual import ROOT, blocks
 from tests.support.relays import write_relays
+from tests.support.server import running_server
 
 TWILIO = {"dialect": "twilio", "upstream": "ws://127.0.0.1:7860/ws", "pipeline": "denoise"}
 AUDIOSOCKET = TWILIO | {"dialect": "audiosocket", "upstream": "tcp://127.0.0.1:9093", "listen": "127.0.0.1:0"}
@@ -119,10 +121,11 @@ def test_the_manuals_examples_are_valid_and_it_lists_every_key(tmp_path, monkeyp
     assert [key for key in RelayTable.model_fields if f"`{key}`" not in manual] == []
 
 
-def test_level_without_echo_is_warned_of_and_the_default_is_not(tmp_path, caplog):
+def test_level_without_echo_is_warned_of_and_the_default_is_not(tmp_path):
     default = {"dialect": "twilio", "upstream": TWILIO["upstream"], "params.target_dbfs": -20}
-    start(write_relays(tmp_path, usual=default, gentle=TWILIO, risky=TWILIO | {"pipeline": "isolate,level"}))
-    assert [message.partition(",")[0] for message in caplog.messages] == ["relay risky has level without echo"]
+    path = write_relays(tmp_path, usual=default, gentle=TWILIO, risky=TWILIO | {"pipeline": "isolate,level"})
+    with running_server(relays=path) as server:
+        assert re.findall(r"relay (\w+) has level without echo", server.log) == ["risky"]
 
 
 def test_a_secret_may_be_a_file_in_the_folder_of_secrets(tmp_path):

@@ -209,7 +209,7 @@ class Cleaning:
             self._tracks[name].add(packet)
 
     def _hold(self, item: Packet | Message, message: Message) -> None:
-        self._held.append((item, cost := _cost(message)))
+        self._held.append((item, cost := len(message) + _MESSAGE_OVERHEAD))
         self._bytes += cost
 
     def _release(self) -> None:

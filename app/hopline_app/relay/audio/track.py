@@ -34,6 +34,7 @@ class Track:
 
     def __init__(self, first: Packet, pipe: Pipe, dialect: Dialect) -> None:
         self.format, self._dialect, self._pipe = first.format, dialect, pipe
+        self._playout = dialect.playout
         self.latency_s = pipe.latency / first.format.sample_rate
         self._line = line = DelayLine(first.format.sample_rate, first.format.channels, first.format.encoding)
         latency, hop = pipe.latency * line.frame_bytes, pipe.hop * line.frame_bytes
@@ -41,7 +42,8 @@ class Track:
             line.lengthen(1000 * self.latency_s)
         self._lookahead = latency + -latency % hop  # the most that the pipeline may keep
 
-        self._read_as, self._little_endian = first.format, replace(first.format, is_big_endian=False)
+        self._read_as = first.format
+        self._little_endian = replace(first.format, is_big_endian=False) if first.format.is_big_endian else first.format
         self._to_agree, self._patience = _AGREEING_PACKETS, _MOST_DOUBTFUL_PACKETS
         self._silent_byte: int | None = first.audio[0]  # while the track has held no other
         self._partial = b""  # of a sample, which waits to be paired with the reference's
@@ -81,7 +83,8 @@ class Track:
         elif packet.format.is_big_endian:
             packet.format = self._read_as
         self._line.put_dry(audio)
-        self._cut()
+        if self._line.delay or not self._is_cleaning:
+            self._cut()
         if self._is_cleaning:
             self._pipe.feed(
                 self._with_reference(audio, packet.at_s, is_filler) if self._pipe.takes_reference else audio
@@ -149,16 +152,16 @@ class Track:
 
     def _with_reference(self, audio: bytes, at_s: float | None, is_filler: bool) -> bytes:
         width = self._line.frame_bytes
-        if self._partial or len(audio) % width:
+        if width > 1 and (self._partial or len(audio) % width):
             audio = self._partial + audio
             audio, self._partial = audio[: (whole := len(audio) // width * width)], audio[whole:]
         size = len(audio)
-        played = self._line.silence(size) if is_filler else self._dialect.playout.take(self._little_endian, size, at_s)
-        if width == 1:
-            both = bytearray(2 * size)
-            both[::2], both[1::2] = audio, played
-            return bytes(both)
-        return np.frombuffer(audio + played, f"u{width}").reshape(2, -1).T.tobytes()
+        played = self._line.silence(size) if is_filler else self._playout.take(self._little_endian, size, at_s)
+        if width > 1:
+            return np.frombuffer(audio + played, f"u{width}").reshape(2, -1).T.tobytes()
+        both = bytearray(2 * size)
+        both[::2], both[1::2] = audio, played
+        return bytes(both)
 
     def _cut(self) -> None:
         waiting, line = self._waiting, self._line

@@ -10,10 +10,11 @@ from websockets.protocol import State
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
-from hopline_app.network.frames import BINARY, MASKED, TEXT, find_payload, masked_frame
+from hopline_app.network.frames import BINARY, MASKED, TEXT, find_payload, lone_payload, masked_frame
 from hopline_app.relay.dialects.shared.base import Message
 from hopline_app.relay.legs.base import DROPPED, GULP_BYTES, Close, SocketLeg
 
+_OPEN = State.OPEN
 _PINGS_PER_TIMEOUT = 4
 _PING_EVERY_BYTES = GULP_BYTES // 4
 
@@ -46,6 +47,7 @@ class UpstreamLeg(SocketLeg):
         self._fragments: list[Frame] = []
         self._ping_every_s = hang_timeout_s / _PINGS_PER_TIMEOUT
         self._since_ping_s, self._sent_at_ping, self._confirmed = 0.0, 0, 0
+        self._is_between_messages = False
         self._has_spoken = False  # since the last tick
 
     @property
@@ -65,8 +67,15 @@ class UpstreamLeg(SocketLeg):
         self._wire.send_request(self._request)
         self._flush()
 
+    def data_received(self, data: bytes) -> None:
+        if self.reading and self._is_between_messages and not self._unread and lone_payload(data, 0):
+            self._has_spoken = True
+            self._on_message(data[4:].decode("utf-8", "replace") if data[0] == TEXT else data[4:])
+        else:
+            super().data_received(data)
+
     def send(self, message: Message) -> None:
-        if self._wire.state is State.OPEN and not self.transport.is_closing():
+        if self._wire.state is _OPEN and not self.transport.is_closing():
             frame = masked_frame(message)
             self._sent += len(frame)
             self.transport.write(frame)
@@ -140,6 +149,7 @@ class UpstreamLeg(SocketLeg):
             self.answer.set_result(None)
         if wire.parser_exc:
             self._end(DROPPED)
+        self._is_between_messages = wire.state is State.OPEN and not (self._fragments or wire.parser_exc)
         self._flush()
 
     def _handle_frame(self, frame: Frame) -> None:

@@ -24,7 +24,8 @@ _FOR_FFMPEG = (_G722, 0x14, 0x45, 0x64)  # and G.726, under its three tags
 # Chunks that describe the samples' format or values, or only fill space.
 _OF_THE_SAMPLES = (b"ds64", b"fmt ", b"fact", b"data", b"PEAK", b"levl", b"MD5 ", b"JUNK", b"PAD ", b"FLLR")
 _OF_AIFF_SAMPLES = (b"COMM", b"SSND", b"FVER", b"CHAN", b"wave")
-_COUNT_SAMPLES = (b"cue ", b"smpl", b"MARK", b"INST")
+_LOOPS_AND_MARKERS = (b"smpl", b"MARK", b"INST")
+_COUNT_SAMPLES = (b"cue ", *_LOOPS_AND_MARKERS)  # FFmpeg reads cues as chapters
 _BEXT_TIME = slice(8 + 338, 8 + 346)
 # SoX's "unknown" is just under 2 GiB, arecord's is 2 GiB and FFmpeg's just under 4 GiB.
 _SMALLEST_PLACEHOLDER = 0x7FFF0000
@@ -80,9 +81,7 @@ def find_samples(view: FileView) -> WavSamples:
 def metadata_chunks(view: FileView, rate_ratio: float) -> bytes:
     """A WAV or AIFF file's tags, markers and broadcast fields, for its audio at `rate_ratio` times the rate."""
     kept = bytearray()
-    for name, start, size in islice(_chunks(view, 12, ">" if view.read_at(0, 4) == b"FORM" else "<"), _MAX_CHUNKS):
-        if start + size > view.size or not _is_name(name):
-            break
+    for name, start, size in _whole_chunks(view):
         if name not in _OF_THE_SAMPLES + _OF_AIFF_SAMPLES and (rate_ratio == 1 or name not in _COUNT_SAMPLES):
             if len(kept) + size > MAX_METADATA_BYTES:
                 raise UnsupportedFileError(f"the file has more than {MAX_METADATA_BYTES} bytes of metadata")
@@ -92,6 +91,18 @@ def metadata_chunks(view: FileView, rate_ratio: float) -> bytes:
                 chunk[_BEXT_TIME] = (time % 2**64).to_bytes(8, "little")
             kept += chunk
     return bytes(kept)
+
+
+def has_loops_or_markers(view: FileView) -> bool:
+    return any(name in _LOOPS_AND_MARKERS for name, _, _ in _whole_chunks(view))
+
+
+def _whole_chunks(view: FileView) -> Iterator[tuple[bytes, int, int]]:
+    order = ">" if view.read_at(0, 4) in (b"FORM", b"RIFX") else "<"
+    for name, start, size in islice(_chunks(view, 12, order), _MAX_CHUNKS):
+        if start + size > view.size or not _is_name(name):
+            return
+        yield name, start, size
 
 
 def finish(view: FileView, metadata: bytes, *, keep_labels: bool) -> None:

@@ -100,7 +100,7 @@ class Contents:
     """The part of a recording that is copied to a result in the format `spec`."""
 
     def __init__(self, demuxer: Demuxer, spec: OutputFormat, origin: float, warnings: Warnings) -> None:
-        self._demuxer, self._spec, self._origin = demuxer, spec, origin
+        self._demuxer, self._spec, self._origin, self._warnings = demuxer, spec, origin, warnings
         self._outputs: dict[int, Stream] = {}
         self._cover_packets: list[Packet[Any]] = []
         streams = [stream for stream in demuxer.file.streams if stream.type != "audio"]
@@ -177,11 +177,14 @@ class Contents:
     def wrapping(self, rate_ratio: float) -> Wrapping:
         """The tags as they are, where the container stays, since FFmpeg knows only the common ones."""
         view, container = self._demuxer.view, self._demuxer.container
+        start, end = between_tags(view)
+        if container in ("WAV", "AIFF"):
+            is_copied = container == self._spec.container and view.read_at(start, 4) != b"RIFX"
+            if not (is_copied and rate_ratio == 1) and wav_header.has_loops_or_markers(view.part(start)):
+                self._warnings.add("left_out", "left out, as the rate or the format changes: the loops and markers")
+            return Wrapping(after=wav_header.metadata_chunks(view.part(start), rate_ratio) if is_copied else b"")
         if container != self._spec.container:
             return Wrapping()
-        start, end = between_tags(view)
-        if container in ("WAV", "AIFF") and view.read_at(start, 4) != b"RIFX":
-            return Wrapping(after=wav_header.metadata_chunks(view.part(start), rate_ratio))
         if container in ("MP3", "AAC") and start + view.size - end <= wav_header.MAX_METADATA_BYTES:
             return Wrapping(view.read_at(0, start), view.read_at(end, view.size - end))
         if container != "MP4":

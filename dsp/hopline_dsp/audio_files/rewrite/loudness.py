@@ -76,7 +76,9 @@ def normalise(
 
 def measure(blocks: Iterable[Floats], rate: int, layout: str) -> Level:
     readings: dict[str, str] = {}
-    for frame in _filtered(blocks, rate, layout, ("ebur128", "metadata=1:peak=true")):
+    # The meter reports only at the end of each 100 ms, and would miss a peak after the last.
+    filters = ("asetnsamples", f"n={rate // 10}:pad=1"), ("ebur128", "metadata=1:peak=true")
+    for frame in _filtered(blocks, rate, layout, *filters):
         readings = frame.metadata or readings
     peak = float(readings.get("lavfi.r128.true_peak", 0))
     return Level(float(readings.get("lavfi.r128.I", _GATE_LUFS)), 20 * math.log10(max(peak, 1e-3)))

@@ -22,6 +22,7 @@ enum { CHUNK = 48 };
 typedef struct {
     int rows, count;
     Rows input, state, output, told, echo, agent;
+    EchoPast **pasts;
     ptrdiff_t start;  // of the first frame in the input; below zero, it lies in the history
     float level[CHUNK], sounding[CHUNK];  // of the denoiser
     float in_reach[CHUNK];                // of the canceller

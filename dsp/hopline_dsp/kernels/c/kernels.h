@@ -133,17 +133,23 @@ typedef struct {
     float smoothed[ECHO_BANDS], floor[ECHO_BANDS], contrast[LOW_BINS], previous[2][PITCH_BINS];
 } Ear;
 
+// The reference's last hops, in rings that run from the row's `newest` to older ones. This is most of a call's state, so
+// it is changed where it lies. A step of up to SPARE_HOPS overwrites nothing that it reads, and so can be tried again.
+enum { SPARE_HOPS = 8, RING = HISTORY + SPARE_HOPS };
+typedef struct {
+    float sketches[RING][SKETCH], high_bands[RING][ECHO_HIGH_BANDS];
+    uint32_t low_bins[RING][LOW_BINS];  // pairs of bfloat16
+} EchoPast;
+
 // A row's state after its framing's, named as in speech/echo/. A new stream's is zero, apart from the first.
 typedef struct {
-    float dry, started, heard, played, peak, reach, speaking;
+    float dry, started, heard, played, peak, reach, speaking, newest;
     Ear ears[2];
     struct {
-        float sketches[LAGS][SKETCH], high_bands[LAGS][ECHO_HIGH_BANDS], newest;  // rings, from newer to older
         float chances[LAGS], none, lock, waited;
     } delay;
     struct {
-        uint32_t history[HISTORY][LOW_BINS];  // a ring too, of pairs of bfloat16
-        float newest, weights[ECHO_TAPS][2][LOW_BINS], doubts[ECHO_TAPS][LOW_BINS], error[LOW_BINS], loudness;
+        float weights[ECHO_TAPS][2][LOW_BINS], doubts[ECHO_TAPS][LOW_BINS], error[LOW_BINS], loudness;
     } linear;
     struct {
         float played[ECHO_BANDS], coupling[ECHO_BANDS], learnt[ECHO_BANDS], echo[LOW_BINS], peak, age, spoken;
@@ -201,6 +207,7 @@ typedef struct {
     ptrdiff_t samples;
     Rows input, state, output, told;
     Rows echo, agent;  // side inputs, which may have no data
+    EchoPast **pasts;  // the canceller's, one for each row
 } Step;
 
 // The side inputs of the gain control, which may have no data.

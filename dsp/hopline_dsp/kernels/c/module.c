@@ -63,11 +63,12 @@ static PyObject *prepare_canceller(PyObject *module, PyObject *args) { return pr
 
 static PyObject *prepare_leveller(PyObject *module, PyObject *args) { return prepare(args, "leveller", read_leveller); }
 
-// From the arguments (stage, input, state, output, told, waiting) and perhaps (echo, agent). NULL if they are wrong.
-static const Prepared *borrow_step(PyObject *args, const char *kind, Borrowed *b, Step *s) {
-    PyObject *capsule, *input, *state, *output, *told, *echo = Py_None, *agent = Py_None;
-    b->count = 0;
-    if (!PyArg_ParseTuple(args, "OOOOOi|OO", &capsule, &input, &state, &output, &told, &s->waiting, &echo, &agent))
+// From the arguments (stage, input, state, output, told, waiting) and one or two more of the stage's own.
+// NULL if they are wrong.
+static const Prepared *borrow_step(PyObject *args, const char *kind, Borrowed *b, Step *s, PyObject *more[2]) {
+    PyObject *capsule, *input, *state, *output, *told;
+    b->count = 0, *s = (Step){0}, more[1] = Py_None;
+    if (!PyArg_ParseTuple(args, "OOOOOiO|O", &capsule, &input, &state, &output, &told, &s->waiting, more, more + 1))
         return NULL;
     const Prepared *p = PyCapsule_GetPointer(capsule, kind);
     if (!p) return NULL;
@@ -79,8 +80,6 @@ static const Prepared *borrow_step(PyObject *args, const char *kind, Borrowed *b
     s->state = borrow_rows(b, state, "state", true, 2, (Py_ssize_t[]){rows, p->state_size});
     s->output = borrow_rows(b, output, "output", true, 3, (Py_ssize_t[]){rows, f->outputs, frames * hop});
     s->told = borrow_rows(b, told, "side outputs", true, 3, (Py_ssize_t[]){rows, CHANCES, frames});
-    s->echo = borrow_side_input(b, echo, "echo", rows, frames);
-    s->agent = borrow_side_input(b, agent, "agent", rows, frames);
     return PyErr_Occurred() ? NULL : p;
 }
 
@@ -93,17 +92,44 @@ static PyObject *denoise(PyObject *module, PyObject *args) {
     Borrowed b;
     Step step;
     bool done = false;
-    const Prepared *p = borrow_step(args, "denoiser", &b, &step);
-    if (p) WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(&p->stage.denoiser, &step));
+    PyObject *more[2];
+    const Prepared *p = borrow_step(args, "denoiser", &b, &step, more);
+    if (p) {
+        Py_ssize_t frames = frames_in(&p->stage.framing, step.waiting + step.samples);
+        step.echo = borrow_side_input(&b, more[0], "echo", step.rows, frames);
+        step.agent = borrow_side_input(&b, more[1], "agent", step.rows, frames);
+    }
+    if (!PyErr_Occurred()) WITHOUT_GIL_OR_DENORMALS(done = p->path->denoise(&p->stage.denoiser, &step));
     return end_step(&b, done);
+}
+
+// A tuple keeps its arrays alive, and so their memory in place.
+static bool find_pasts(PyObject *arrays, Step *s) {
+    if (!require(PyTuple_Check(arrays) && PyTuple_Size(arrays) == s->rows, "pasts", "must be a tuple, one for each row"))
+        return false;
+    if (!(s->pasts = PyMem_Malloc(s->rows * sizeof *s->pasts))) return false;
+    for (int row = 0; row < s->rows && !PyErr_Occurred(); row++) {
+        Borrowed b;
+        b.count = 0;
+        Py_ssize_t shape[] = {sizeof(EchoPast) / sizeof(float)};
+        s->pasts[row] = (EchoPast *)borrow_rows(&b, PyTuple_GetItem(arrays, row), "past", true, 1, shape).data;
+        give_back(&b);
+    }
+    return !PyErr_Occurred();
+}
+
+static PyObject *past_size(PyObject *module, PyObject *unused) {
+    return Py_BuildValue("ii", (int)(sizeof(EchoPast) / sizeof(float)), SPARE_HOPS);
 }
 
 static PyObject *cancel(PyObject *module, PyObject *args) {
     Borrowed b;
     Step step;
     bool done = false;
-    const Prepared *p = borrow_step(args, "canceller", &b, &step);
-    if (p) WITHOUT_GIL_OR_DENORMALS(done = p->path->cancel(&p->stage.canceller, &step));
+    PyObject *more[2];
+    const Prepared *p = borrow_step(args, "canceller", &b, &step, more);
+    if (p && find_pasts(more[0], &step)) WITHOUT_GIL_OR_DENORMALS(done = p->path->cancel(&p->stage.canceller, &step));
+    PyMem_Free(step.pasts);
     return end_step(&b, done);
 }
 
@@ -185,7 +211,8 @@ static PyMethodDef methods[] = {
     {"prepare_denoiser", prepare_denoiser, METH_VARARGS, "prepare_denoiser(path, description) -> (denoiser, state size)"},
     {"denoise", denoise, METH_VARARGS, "denoise(denoiser, input, state, output, told, waiting, echo, agent)"},
     {"prepare_canceller", prepare_canceller, METH_VARARGS, "prepare_canceller(path, description) -> (canceller, state size)"},
-    {"cancel", cancel, METH_VARARGS, "cancel(canceller, input, state, output, told, waiting)"},
+    {"cancel", cancel, METH_VARARGS, "cancel(canceller, input, state, output, told, waiting, pasts)"},
+    {"past_size", past_size, METH_NOARGS, "The floats in a past, and the most hops of a step that may change it in place."},
     {"prepare_leveller", prepare_leveller, METH_VARARGS, "prepare_leveller(path, description) -> (leveller, state size)"},
     {"level", level, METH_VARARGS, "level(leveller, input, state, output, phase, near, far, echo)"},
     {"elu", elu, METH_VARARGS, "elu(path, input, output)"},

@@ -36,6 +36,7 @@ static bool run_frames(const void *stage, const Framing *f, const Step *s, ptrdi
             c.input = starting_at(s->input, row, 0), c.output = starting_at(s->output, row, first * hop);
             c.state = starting_at(s->state, row, 0), c.told = starting_at(s->told, row, first);
             c.echo = starting_at(s->echo, row, first), c.agent = starting_at(s->agent, row, first);
+            c.pasts = s->pasts ? s->pasts + row : NULL;
             int most = MIN(most_frames, frames - first);
             c.count = c.rows * (w.frames_left ? w.frames_left(stage, &c, most) : most);
             analyse(f, &c);

@@ -126,6 +126,6 @@ def _follow_agent(power: Floats, state: State) -> tuple[Floats, Floats]:
 
 
 def _in_16_bits(spectrum: Spectrum) -> Spectrum:
-    """Rounded to bfloat16, in which the kernel keeps its history, since a call's state is copied at every step."""
+    """Rounded to bfloat16, in which the kernel keeps its history."""
     bits = np.ascontiguousarray(spectrum).view(np.uint32)
     return ((bits + 0x8000) & 0xFFFF0000).view(np.complex64)

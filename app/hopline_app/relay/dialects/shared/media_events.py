@@ -47,10 +47,11 @@ class MediaEvents(Dialect):
         event = json_object(message)
         if (kind := event.get("event")) == self.plays:
             media = as_object(event.get("media"))
-            if not (audio := decoded(media.get("payload"))) and media.get("payload"):
+            if audio := decoded(media.get("payload")):
+                if audio_format := self.format_back(media, audio):
+                    self.playout.add(audio_format, audio)
+            elif media.get("payload"):
                 raise UnsupportedAudioError("a payload is not base64")
-            if audio and (audio_format := self.format_back(media, audio)):
-                self.playout.add(audio_format, audio)
         elif kind == self.clears:
             self.playout.clear()
 
@@ -65,7 +66,7 @@ class MediaEvents(Dialect):
                 media[key] = type(media[key])(value + step)
         media["payload"] = ""
         head, _, tail = json.dumps(event, separators=(",", ":")).rpartition('"payload":""')
-        return Packet(last.format, audio, last.envelope._replace(around=(head + '"payload":"', '"' + tail)), last.track)
+        return Packet(last.format, audio, replace(last.envelope, around=(head + '"payload":"', '"' + tail)), last.track)
 
     def _read_media(self, message: Message, media: Fields) -> Packet | None:
         track, payload = _TRACKS.get(str(media.get("track", "inbound"))), media.get("payload")

@@ -1,11 +1,14 @@
 """JSON messages with base64 audio. New audio is spliced into a message's own text, so all else stays as it was."""
 
 import re
-from binascii import a2b_base64, b2a_base64
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import add
+from typing import Any
 
-from pydantic_core import from_json
+import msgspec
+from pybase64 import b64decode, b64encode_as_string
 
 from hopline_app.relay.dialects.shared.base import Fields, Message, Packet
 from hopline_app.relay.formats import AudioFormat
@@ -13,9 +16,11 @@ from hopline_app.relay.formats import AudioFormat
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _FROM_URL_SAFE, _TO_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n="), str.maketrans("+/", "-_")
 _MOST_DIGITS = 18
+_from_json = msgspec.json.Decoder().decode
 
 
-class Envelope(NamedTuple):
+@dataclass(slots=True)
+class Envelope:
     around: Sequence[str]  # the text before, between and after the payloads
     sizes: Sequence[int] = ()  # of the audio in each, if there are several
     is_url_safe: bool = False
@@ -25,9 +30,10 @@ class Envelope(NamedTuple):
 def json_object(message: Message) -> Fields:
     """Empty for any other message."""
     try:
-        return as_object(from_json(message, cache_strings="keys"))
-    except ValueError:
+        fields = _from_json(message)
+    except (ValueError, RecursionError):
         return {}
+    return fields if type(fields) is dict else {}
 
 
 def as_object(value: object) -> Fields:
@@ -53,43 +59,43 @@ def decoded(payload: object) -> bytes:
     if type(payload) is not str:
         return b""
     try:
-        return a2b_base64(payload, strict_mode=True)
+        return b64decode(payload, None, True)
     except ValueError:
         plain = payload.translate(_FROM_URL_SAFE)
     try:
-        return a2b_base64(plain + "=" * (-len(plain) % 4), strict_mode=True)
+        return b64decode(plain + "=" * (-len(plain) % 4), validate=True)
     except ValueError:
         return b""
 
 
 def packet_of(audio_format: AudioFormat, message: Message, *payloads: Any, is_url_safe: bool = False) -> Packet | None:
     """The audio of these payloads of the message, as one packet. None if there is none, or it cannot be read."""
-    pieces = [decoded(payload) for payload in payloads]
-    if not (pieces and all(pieces)):
+    if not (payloads and all(pieces := [*map(decoded, payloads)])):
         return None
     text = message if isinstance(message, str) else message.decode(errors="replace")
-    if len(pieces) > 1 or "\\" in text or len(around := text.split(payloads[0])) != 2:
-        around = _around(text, payloads)
-    sizes = [len(piece) for piece in pieces] if len(pieces) > 1 else ()
-    return (
-        Packet(audio_format, b"".join(pieces), Envelope(around, sizes, is_url_safe, text is not message))
-        if around
-        else None
+    if len(pieces) == 1 and "\\" not in text and len(around := text.split(payloads[0])) == 2:
+        return Packet(audio_format, pieces[0], Envelope(around, (), is_url_safe, text is not message))
+    envelope = Envelope(
+        _around(text, payloads), [*map(len, pieces)] * (len(pieces) > 1), is_url_safe, text is not message
     )
+    return Packet(audio_format, b"".join(pieces), envelope) if envelope.around else None
 
 
 def spliced(packet: Packet) -> Message:
-    (text, *rest), sizes, is_url_safe, is_binary = packet.envelope
-    start = 0
-    for size, following in zip(sizes or (len(packet.audio),), rest, strict=True):
-        payload = b2a_base64(packet.audio[start : start + size], newline=False).decode()
-        text, start = f"{text}{payload.translate(_TO_URL_SAFE) if is_url_safe else payload}{following}", start + size
-    return text.encode() if is_binary else str(text)
+    envelope: Envelope = packet.envelope
+    if envelope.sizes or envelope.is_url_safe:
+        ends = [*accumulate(envelope.sizes or [len(packet.audio)])]
+        payloads = (b64encode_as_string(packet.audio[start:end]) for start, end in zip([0, *ends], ends, strict=False))
+        spelt = (payload.translate(_TO_URL_SAFE) if envelope.is_url_safe else payload for payload in payloads)
+        text = envelope.around[0] + "".join(map(add, spelt, envelope.around[1:]))
+    else:
+        text = b64encode_as_string(packet.audio).join(envelope.around)
+    return text.encode() if envelope.is_binary else text
 
 
 def alike(last: Packet, audio: bytes) -> Packet:
     """A packet in the same envelope as `last`."""
-    envelope = last.envelope._replace(sizes=[len(audio), *[0] * (len(last.envelope.around) - 2)])
+    envelope = replace(last.envelope, sizes=[len(audio), *[0] * (len(last.envelope.around) - 2)])
     return Packet(last.format, audio, envelope, last.track)
 
 
@@ -100,7 +106,7 @@ def _around(text: str, payloads: Sequence[str]) -> list[str]:
     for found in _STRING.finditer(text):
         if len(around) < len(payloads) and len(found[1]) >= len(payloads[len(around)]):
             is_key = text[found.end() : found.end() + 20].lstrip().startswith(":")
-            if not is_key and from_json(found[0]) == payloads[len(around)]:
+            if not is_key and _from_json(found[0]) == payloads[len(around)]:
                 around.append(text[start : found.start(1)])
                 start = found.end(1)
     return [*around, text[start:]] if len(around) == len(payloads) else []

@@ -13,17 +13,17 @@ INLINE EchoRow *row_of(const Canceller *d, const Chunk *c, int frame) {
 INLINE float *planes_of(const Canceller *d, const Chunk *c, int frame) { return c->per_bin + frame * d->refine.inputs * LOW_BINS; }
 
 // The power of the reference at the likely delays.
-static void weigh_delays(const Canceller *d, const EchoRow *row, float *played) {
+static void weigh_delays(const Canceller *d, const EchoRow *row, const EchoPast *past, float *played) {
     fill(played, 0, ECHO_BANDS);
     for (int lag = 0, lock = row->delay.lock; lag < LAGS; lag++) {
         if (row->delay.chances[lag] <= d->UNLIKELY && lag != lock) continue;
         float weight = MAX(row->delay.chances[lag] - d->UNLIKELY, 0) + (lag == lock ? row->delay.none : 0);
-        const uint32_t *pairs = played_at(row, lag);
+        const uint32_t *pairs = past->low_bins[slot_of(row, lag)];
         VECTORISE for (int k = 0; k < LOW_BINS; k++) {
             float x = real_part(pairs[k]), y = imaginary_part(pairs[k]);
             played[k] += weight * (x * x + y * y);
         }
-        const float *high = row->delay.high_bands[((unsigned)row->delay.newest + lag) % LAGS];
+        const float *high = past->high_bands[slot_of(row, lag)];
         VECTORISE for (int k = 0; k < ECHO_HIGH_BANDS; k++) played[LOW_BINS + k] += weight * high[k];
     }
 }
@@ -41,21 +41,22 @@ static void follow_agent(const Canceller *d, Chunk *c, int frame, float power, E
 // All that comes before the trunk. The reference's spectrum is replaced by the microphone's, less the prediction.
 static void examine(const Canceller *d, Chunk *c, int frame) {
     EchoRow *row = row_of(d, c, frame);
+    EchoPast *past = c->pasts[frame % c->rows];
     if (!row->started) fill(row->delay.chances, d->PRIOR, LAGS), row->delay.none = 0.5f, row->delay.lock = -1, row->started = 1;
     float *re = spectrum_of(&d->framing, c, frame, 0), *im = re + c->pitch, *left_re = im + c->pitch, *left_im = left_re + c->pitch;
     Heard near, far;
     hear(d, d->sketchers, re, im, row->ears, &near);
     hear(d, d->sketchers + 1, left_re, left_im, row->ears + 1, &far);
     float playing = far.power / (far.power + d->SOUND), played[ECHO_BANDS];
-    Delay delay = follow(d, &near, &far, playing, row);
-    remember(left_re, left_im, row);
+    Delay delay = follow(d, &near, &far, playing, row, past);
+    remember(left_re, left_im, past->low_bins[slot_of(row, 0)]);
     follow_agent(d, c, frame, far.power, row);
 
-    weigh_delays(d, row, played);
+    weigh_delays(d, row, past, played);
     row->heard = near.power + d->LOUDNESS_FADING * row->heard;
     row->played = low_mean(played) + d->LOUDNESS_FADING * row->played;
     Prediction p;
-    predict(d, re, im, delay.has_moved, MIN(row->heard / (row->played + d->FAINT), d->LOUDEST), row, &p);
+    predict(d, re, im, delay.has_moved, MIN(row->heard / (row->played + d->FAINT), d->LOUDEST), row, past, &p);
     VECTORISE for (int k = 0; k < LOW_BINS; k++) left_re[k] = re[k] - p.re[k], left_im[k] = im[k] - p.im[k];
 
     _Alignas(64) float planes[ECHO_PLANES + 1][LOW_BINS];

@@ -11,17 +11,12 @@ INLINE uint32_t rounded(float x) { return ((Float){x}.bits + 0x8000) & 0xffff000
 INLINE float real_part(uint32_t pair) { return (Float){.bits = pair << 16}.value; }
 INLINE float imaginary_part(uint32_t pair) { return (Float){.bits = pair & 0xffff0000}.value; }
 
-static void remember(const float *re, const float *im, EchoRow *row) {
-    uint32_t *pairs = row->linear.history[turn_ring(&row->linear.newest, HISTORY)];
+static void remember(const float *re, const float *im, uint32_t *pairs) {
     VECTORISE for (int k = 0; k < LOW_BINS; k++) pairs[k] = rounded(re[k]) >> 16 | rounded(im[k]);
 }
 
-INLINE const uint32_t *played_at(const EchoRow *row, unsigned lag) {
-    return row->linear.history[((unsigned)row->linear.newest + lag) % HISTORY];
-}
-
 static void predict(const Canceller *d, const float *re, const float *im, bool has_moved, float loudness, EchoRow *row,
-                    Prediction *p) {
+                    const EchoPast *past, Prediction *p) {
     __auto_type s = &row->linear;
     memset(p, 0, sizeof *p);
     if (has_moved) {
@@ -30,7 +25,7 @@ static void predict(const Canceller *d, const float *re, const float *im, bool h
     }
     int first = MAX(row->delay.lock - EARLY_TAPS, 0), taps = row->delay.lock < 0 ? 0 : ECHO_TAPS;  // all zero till then
     for (int tap = 0; tap < taps; tap++) {
-        const uint32_t *played = played_at(row, first + tap);
+        const uint32_t *played = past->low_bins[slot_of(row, first + tap)];
         VECTORISE for (int k = 0; k < LOW_BINS; k++) {
             float x = real_part(played[k]), y = imaginary_part(played[k]), a = s->weights[tap][0][k], b = s->weights[tap][1][k];
             p->re[k] += a * x - b * y, p->im[k] += a * y + b * x, p->doubt[k] += s->doubts[tap][k] * (x * x + y * y);
@@ -45,7 +40,7 @@ static void predict(const Canceller *d, const float *re, const float *im, bool h
         step_re[k] = x * rate[k], step_im[k] = y * rate[k];
     }
     for (int tap = 0; tap < taps; tap++) {
-        const uint32_t *played = played_at(row, first + tap);
+        const uint32_t *played = past->low_bins[slot_of(row, first + tap)];
         const float least = d->LEAST_DOUBT * s->loudness * d->shares[tap];
         VECTORISE for (int k = 0; k < LOW_BINS; k++) {
             float x = real_part(played[k]), y = imaginary_part(played[k]), doubt = s->doubts[tap][k];
