@@ -62,11 +62,12 @@ test-fleet: $(VENV)/has-test-fleet
 bench: $(VENV)/has-dev $(VENV)/has-peers
 	$(BIN)/python -m tests.benchmarks.speed
 	$(BIN)/python -m tests.benchmarks.capacity
+	$(BIN)/python -m tests.benchmarks.live_stream
 	$(BIN)/python -m tests.benchmarks.relay_capacity
 
 train: $(VENV)/has-train
-	$(BIN)/python -m training.train --pipeline $(or $(PIPELINE),denoise) --speech "$(SPEECH)" --noise "$(NOISE)" \
-		$(if $(ROOMS),--rooms "$(ROOMS)") $(OPTIONS)
+	$(BIN)/python -m $(if $(filter echo,$(PIPELINE)),training.echo.train,training.train --pipeline $(or $(PIPELINE),denoise)) \
+		--speech "$(SPEECH)" --noise "$(NOISE)" $(if $(ROOMS),--rooms "$(ROOMS)") $(OPTIONS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -81,19 +81,21 @@ def barge_ins(denoise: Denoise, calls: list[Pair]) -> list[float]:
     return changes
 
 
-def at_dinner(denoise: Denoise, folder: Path) -> tuple[list[float], list[float]]:
-    """Each recording is played twice without a reset. For each half second of the second time, the change where the
-    wearer of the microphone dominates, and where they are 15 dB under the other guests."""
-    own, bleed = [], []
+def at_dinner(denoise: Denoise, folder: Path) -> list[float]:
+    """The change of each utterance of the microphone's wearer, with each recording played twice without a reset."""
+    changes = []
     for microphone, wearer in zip(*(read_callers(folder, side) for side in ("microphone", "wearer")), strict=True):
-        line = through_mu_law(microphone)
-        spans = [slice(start, start + 50) for start in range(0, len(line) // _HOP - 49, 50)]
-        changes = np.array(changes_db(line, denoise(np.tile(line, 2), RATE)[len(line) :], spans))
-        shares = np.array(changes_db(line, wearer[: len(line)], spans))
-        shares -= shares.max()  # the estimate has another gain
-        own += list(changes[shares > -3])
-        bleed += list(changes[shares < -15])
-    return own, bleed
+        line = np.tile(through_mu_law(microphone), 2)
+        changes += changes_db(line, denoise(line, RATE), utterances(np.tile(wearer[: len(microphone)], 2)))
+    return changes
+
+
+def score_callers(denoise: Denoise, folder: Path) -> dict[str, list[float]]:
+    return {
+        "alone": alone(denoise, read_callers(folder, *LONE_CALLERS)),
+        "talked over": after_a_prompt(denoise, read_callers(folder, "talked-over")),
+        "at dinner": at_dinner(denoise, folder / "dinner"),
+    }
 
 
 def describe(changes: list[float]) -> str:

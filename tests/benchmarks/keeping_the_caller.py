@@ -1,6 +1,7 @@
 """Whether `isolate` keeps the caller, and keeps the other voice down, as a call goes on. Needs HOPLINE_TEST_DATA."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from training.talkers import read_calls, score_talkers
 
 DATA = Path(os.environ["HOPLINE_TEST_DATA"])
 CALLS = 18
-isolate = load("isolate").process
+isolate, chain = load("isolate").process, load("isolate,level").process
 
 
 def report(label, changes_db, worst=min):
@@ -45,8 +46,17 @@ def main():
         pauses = (trials.other_voice_first(isolate, *call, under) for call in cast)
         report(f"a voice {under} dB down that was there first, in the first pause", pauses, max)
     for seconds in (30, 60):
-        pauses = (trials.long_pause(isolate, *call, seconds) for call in cast)
-        report(f"a voice 12 dB down, after a pause of {seconds} s", pauses, max)
+        pauses = (trials.long_pause(partial(isolate, release_s=0), *call, seconds) for call in cast)
+        report(f"a voice 12 dB down, after {seconds} s alone with no release", pauses, max)
+    report("the same by default, from 8 to 10 s", (trials.left_alone(isolate, *call, (8, 10)) for call in cast))
+
+    report("level: a distant voice at -52 dBFS", (trials.faint_and_alone(chain, *call, -52) for call in cast), max)
+    report("level: a near one at -50 dBFS", (trials.faint_and_alone(chain, each, None, -50) for each, _ in cast))
+    report("level: after an opening 18 dB louder", (trials.after_a_louder_opening(chain, each) for each, _ in cast))
+    for name in ("denoise", "isolate"):
+        both, alone = load(f"{name},level").process, load(name).process
+        rises = (trials.bleed(both, *call) - trials.bleed(alone, *call) for call in cast)
+        report(f"level: another microphone's bleed, after {name}", rises, max)
 
     print("fall in the pauses / SI-SDR / STOI / alone-room / alone-quieter")
     for dbfs in (-45, -25, -5):

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from hopline_dsp import load
 from tests.support import trials
@@ -11,7 +12,9 @@ from tests.support.event_scores import hopline_events, score_events
 from tests.support.sounds import room
 from tests.support.speech import clean_speech, level_db, noise
 from tests.support.trials import RATE
-from training.scoring import as_telephone
+from training import real_calls
+from training.lines import over_line
+from training.scoring import as_telephone, read_pairs
 from training.talkers import PAUSES_S, during, read_calls, score_talkers
 
 pytestmark = pytest.mark.slow
@@ -90,3 +93,76 @@ def test_the_caller_can_walk_across_the_room(cast):
 @pytest.mark.parametrize("level", [0, 3e-4])
 def test_the_first_word_after_a_minute_of_silence_is_whole(cast, level):
     assert min(trials.first_word_after(isolate, people, noise(60 * RATE, level=level)) for people, _ in cast[:2]) > -1
+
+
+@pytest.mark.parametrize(("params", "back_s"), [({}, 8), ({"release_s": 4}, 4)])
+def test_a_voice_that_goes_on_alone_is_back_in_time(cast, params, back_s):
+    run = partial(isolate, **params)
+    assert np.median([trials.left_alone(run, *call, (1, back_s - 1)) for call in cast]) < -20
+    assert min(trials.left_alone(run, *call, (back_s, back_s + 2)) for call in cast) > -4
+
+
+def test_with_no_release_it_stays_down(cast):
+    assert np.median([trials.long_pause(partial(isolate, release_s=0), *call, 30) for call in cast]) < -20
+
+
+def test_the_release_waits_for_the_agent_and_then_takes_half_as_long(cast):
+    def with_an_agent(audio, rate):
+        played = np.resize(clean_speech()[8000:56000], len(audio)) * (np.arange(len(audio)) < 20 * RATE)
+        return load("echo,isolate").process(audio, rate, reference=played * (np.arange(len(audio)) > 4 * RATE))
+
+    assert np.median([trials.left_alone(with_an_agent, *call, (11, 16)) for call in cast]) < -20
+    assert min(trials.left_alone(with_an_agent, *call, (20, 22)) for call in cast) > -4
+
+
+def test_level_leaves_a_faint_distant_voice_and_raises_a_faint_near_one(cast):
+    chain = load("isolate,level").process
+    assert max(trials.faint_and_alone(chain, *call, -52) for call in cast) < 6
+    assert min(trials.faint_and_alone(chain, people, None, -50) for people, _ in cast) > 23
+
+
+def test_level_forgets_a_louder_opening_voice(cast):
+    assert min(trials.after_a_louder_opening(load("isolate,level").process, people) for people, _ in cast) > -6
+
+
+@pytest.mark.parametrize("name", ["denoise", "isolate"])
+def test_level_does_not_raise_another_microphones_bleed(cast, name):
+    with_level, without = (load(each).process for each in (f"{name},level", name))
+    assert max(trials.bleed(with_level, *call) - trials.bleed(without, *call) for call in cast) < 3
+
+
+def test_real_callers(test_data):
+    found = real_calls.score_callers(isolate, test_data / "eval/real")
+    assert min(found["alone"] + found["talked over"]) > -6
+
+
+@pytest.mark.parametrize("over_db", [0, 10])
+def test_a_caller_who_was_talked_over_is_kept(test_data, cast, over_db):
+    callers = real_calls.read_callers(test_data / "eval/real", *real_calls.LONE_CALLERS)
+    prompts = [signal.resample_poly(person, 1, 2) for people, _ in cast for person in people]
+    changes = real_calls.after_a_prompt(isolate, list(real_calls.talked_over(callers, prompts, over_db)))
+    assert np.mean(np.less(changes, real_calls.LOST_DB)) <= 0.01
+
+
+def test_a_caller_who_barges_in_is_kept(test_data):
+    changes = real_calls.barge_ins(isolate, read_pairs(test_data / "eval/talkers"))
+    assert np.sum(np.less(changes, real_calls.LOST_DB)) <= 2
+
+
+@pytest.mark.parametrize(("line", "least_db"), [("plain", 26), ("amr", 18), ("fast-gain", 8), ("handset", 8)])
+def test_the_other_voice_falls_on_a_telephone_line(calls, line, least_db):
+    scores = score_talkers(isolate, {kind: [over_line(call, line) for call in each] for kind, each in calls.items()})
+    assert scores.pauses > least_db, scores
+
+
+def test_voice_tells_of_speech_that_is_removed(calls):
+    def in_the_pauses(call):
+        stream = load("isolate").stream(RATE, side_outputs=["speech", "voice"])
+        stream.push(call.noisy)
+        chances = np.concatenate([stream.take_side_output(name) for name in ("speech", "voice")])
+        return (chances > 0.5)[:, during(PAUSES_S, chances.shape[1], 100)].mean(axis=1)
+
+    speech, voice = np.mean([in_the_pauses(call) for call in calls["other"]], axis=0)
+    assert speech < 0.1
+    assert voice > 0.5
+    assert np.mean([in_the_pauses(call) for call in calls["alone-room"]]) < 0.1

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from hopline_dsp import load
-from tests.support.sounds import KEYS, VOWELS, dialled, vowel
+from hopline_dsp.audio_files import read_audio
+from tests.support.sounds import KEYS, VOWELS, dialled, tone, tune, vowel
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech, snr
 from tests.support.trials import share_db
 
@@ -115,6 +116,45 @@ def test_key_tones_can_be_switched_in_mid_call(pipeline):
     after = np.concatenate([stream.push(key), stream.end()])
     assert share_db(key, before[16000:][: len(key)]) > -1
     assert share_db(key, after[-len(key) :]) < -12
+
+
+def share_of_speech(pipeline, sound, rate=8000):
+    """Of `sound`, when it follows the caller's turn and a pause."""
+    line = np.concatenate([clean_speech(rate)[: 3 * rate], np.zeros(rate), sound])
+    stream, is_speech = pipeline.stream(rate, events="speech"), np.zeros(len(line), bool)
+    stream.push(line + noise(len(line), level=3e-4))
+    for event in stream.take_events():
+        is_speech[event.at_sample :] = event.type == "speech_started"
+    return is_speech[-len(sound) :].mean()
+
+
+@pytest.mark.parametrize(
+    ("hz", "seconds"),
+    [((1000,), 0.4), ((1400,), 0.5), ((440, 480), 2), ((400, 450), 0.4), ((425,), 1), ((480, 620), 0.5)],
+    ids=["beep", "higher beep", "American ringing", "British ringing", "European ringing", "busy"],
+)
+def test_a_telephones_signals_pass_and_are_not_speech(pipeline, hz, seconds):
+    signals = np.tile(np.pad(tone(*hz, seconds=seconds), (4000, 0)), 3)
+    line = np.concatenate([noisy_speech(8000)[:24000], signals + noise(len(signals), level=0.001)])
+    assert share_db(signals, pipeline.process(line, 8000)[24000:]) > -3
+    assert share_of_speech(pipeline, signals) == 0
+
+
+def test_hold_music_is_not_speech(pipeline):
+    assert share_of_speech(pipeline, tune()) < 0.1
+
+
+def test_coughs_are_not_speech(test_data):
+    """These are among the training's sounds, so this shows no more than that it took."""
+    coughs, rate = read_audio(test_data / "corpus/noise/esc-coughing.opus")
+    assert share_of_speech(load("isolate"), signal.resample_poly(coughs[0, : 20 * rate], 8000, rate) / 4) < 0.1
+
+
+@pytest.mark.parametrize("pitch", [500, 800, 1100])
+def test_a_scream_is_kept(denoise, pitch):
+    scream = np.tanh(40 * vowel(pitch, seconds=1.2, vibrato=0.05)) * (0.3 + noise(19200, level=0.03))
+    audio = np.concatenate([clean_speech()[:48000] / 4, np.zeros(8000), scream])
+    assert share_db(scream, denoise(audio + noise(len(audio), level=0.001), 16000)[-len(scream) :]) > -4
 
 
 def test_the_chance_of_speech_follows_the_talker(pipeline):

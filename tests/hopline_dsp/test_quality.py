@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hopline_dsp import load
+from training.echo import measures
 from training.scoring import as_telephone, read_pairs, score
 
 pytestmark = pytest.mark.slow
@@ -37,3 +38,15 @@ def test_telephone_speech_improves(some_pairs):
     before, after = score(lambda audio, rate: audio, calls), score(load("denoise").process, calls)
     assert after.pesq > before.pesq + 0.2
     assert after.stoi > before.stoi
+
+
+def test_calls_with_echo(test_data):
+    def cancel(microphone, played, rate):
+        return load("echo,isolate").process(microphone, rate, reference=played)
+
+    simulated, real = (measures.read_calls(test_data / "eval/echo" / name) for name in ("simulated", "real"))
+    found = measures.levels(measures.run(cancel, simulated)) | measures.real_fall(measures.run(cancel, real))
+    found["hello"] = np.mean(measures.hello_db(cancel, simulated))
+    least = {"fall": 40, "fall at the start": 20, "fall on real clips": 40, "hello": -3}
+    least |= {"both: level": -0.5, "both: STOI": 0.95, "both: SI-SDR": 18.5, "none: level": -0.2, "none: STOI": 0.99}
+    assert all(found[name] >= value for name, value in least.items()), found

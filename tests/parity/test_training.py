@@ -10,14 +10,21 @@ import pytest
 import soundfile
 import torch
 from numpy.testing import assert_allclose
+from safetensors import safe_open
 from safetensors.numpy import load_file
+from safetensors.torch import load_file as load_torch_file
 
 from hopline_dsp import load
+from hopline_dsp.speech.denoise.features import LOW_BINS
 from hopline_dsp.speech.denoise.network import Network
-from hopline_dsp.speech.denoise.weights import read_bundled
+from hopline_dsp.speech.denoise.weights import FILES, read_bundled, read_weights
+from hopline_dsp.speech.echo import clues
+from hopline_dsp.speech.echo.canceller import EchoNetwork, bundled_network
+from tests.support.manual import ROOT
 from tests.support.sounds import room
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech
 from training.corpus import Corpus, load_corpus
+from training.echo.model import EchoModel
 from training.network.model import Denoiser
 from training.network.widening import load_widened
 from training.recipes import DENOISE, ISOLATE
@@ -59,6 +66,41 @@ def test_only_denoise_is_taught_to_keep_the_other_voice():
     assert np.median(with_others[pauses]) > -35
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"outburst": 0.7, "soft_outburst": 0.4}, "outburst and soft_outburst add up to 1.1"),
+        ({"near_in_a_room": 0.9}, "near_in_a_room and far_in_a_room add up to"),
+        ({"narrow_band": 1}, "narrow_band and limited_band add up to"),
+        ({"bang": 1.5}, "bang is a share"),
+    ],
+)
+def test_shares_past_one_are_refused(change, said):
+    with pytest.raises(ValueError, match=said):
+        replace(ISOLATE, **change)
+
+
+@pytest.mark.parametrize("recipe", [DENOISE, ISOLATE], ids=["denoise", "isolate"])
+def test_the_bundled_weights_are_of_the_committed_recipe(recipe):
+    path = ROOT / "dsp/hopline_dsp/speech/denoise" / FILES[recipe.pipeline.name]
+    assert json.loads(safe_open(path, "numpy").metadata()["recipe"]) == json.loads(recipe.describe())
+
+
+@torch.no_grad()
+def test_echos_suppressor_equals_pytorch():
+    (model := EchoModel()).load_state_dict(load_torch_file(ROOT / "dsp/hopline_dsp/speech/echo/echo.safetensors"))
+    network, random = bundled_network(), np.random.default_rng(0)
+    planes, overall = (
+        random.normal(0, 1, shape).astype("f4") for shape in ((2, 30, clues.PLANES, LOW_BINS), (2, 30, clues.OVERALL))
+    )
+    gains, odds = model.suppress(torch.tensor(planes), torch.tensor(overall))
+    state = network.suppressor.lstm.start(2, None)
+    for frame in range(30):
+        ours, echo = network.suppressor(clues.Clues(planes[:, frame].swapaxes(0, 1), overall[:, frame]), state)
+        assert_allclose(ours, gains[:, frame], atol=1e-4)
+        assert_allclose(echo, odds[:, frame].sigmoid(), atol=1e-4)
+
+
 @pytest.fixture
 def folders(tmp_path):
     for folder, make in (
@@ -90,3 +132,22 @@ def test_one_command_trains_from_any_folders_and_resumes(folders):
     assert resumed == "Resuming after step 2"
     assert json.loads(report)["snr"] > early["snr"] + 1
     assert Network(load_file(folders / "run/step-60.safetensors")).estimates_speech
+
+
+def test_one_command_trains_echo(folders):
+    options = [
+        "--speech",
+        "speech",
+        "--noise",
+        "noise",
+        "--out",
+        "run",
+        "--groups",
+        "1",
+        "--delay-steps",
+        "2",
+        "--steps",
+        "2",
+    ]
+    subprocess.run([sys.executable, "-m", "training.echo.train", *options], cwd=folders, check=True)
+    assert EchoNetwork(read_weights(folders / "run/echo.safetensors")).suppressor.lstm.width == 96

@@ -34,3 +34,21 @@ def bang(seed=0):
 
 def room(seed=0, rt60_s=0.5):
     return noise(8000, seed=seed) * 10 ** (-3 * np.arange(8000) / 16000 / rt60_s) + signal.unit_impulse(8000)
+
+
+def tone(*hz, seconds, rate=8000):
+    time = np.arange(int(seconds * rate)) / rate
+    return sum(0.07 * np.sin(2 * np.pi * each * time) for each in hz).astype(np.float32)
+
+
+def tune(seconds=12, rate=8000):
+    """Plucked notes of a scale over a bass line."""
+    time, random = np.arange(int(0.4 * rate)) / rate, np.random.default_rng(0)
+
+    def note(hz):
+        return sum(np.sin(2 * np.pi * number * hz * time) / number**1.5 for number in range(1, 5)) * np.exp(-5 * time)
+
+    steps = random.choice([0, 2, 4, 7, 9, 12], (int(seconds / 0.4), 2))
+    return np.concatenate(
+        [0.05 * (note(392 * 2 ** (a / 12)) + note(131 * 2 ** (b / 12))) for a, b in steps], dtype="f4"
+    )

@@ -51,11 +51,39 @@ def other_voice_first(denoise: Denoise, people: People, room: Floats, under_db: 
     return _passed_db(denoise, caller + other, (8, 12))
 
 
-def long_pause(denoise: Denoise, people: People, room: Floats, seconds: float = 60, under_db: float = 12) -> float:
+def long_pause(denoise: Denoise, people: People, room: Floats, seconds: float = 60) -> float:
     """The last five seconds of a long pause of the caller's, through which another voice talks."""
-    end = 4 + seconds
-    caller, other = _spoken(people[0], (0.5, 4), seconds=end), _across_the_room(people[1], room, under_db, (2, end))
-    return _passed_db(denoise, caller + other, (end - 5, end))
+    return left_alone(denoise, people, room, (seconds - 5, seconds))
+
+
+def left_alone(denoise: Denoise, people: People, room: Floats, span_s: tuple[float, float]) -> float:
+    """Another voice, in a span of time counted from the caller's last word."""
+    start, end = (4 + time for time in span_s)
+    caller, other = _spoken(people[0], (0.5, 4), seconds=end), _across_the_room(people[1], room, 12, (2, end))
+    return _passed_db(denoise, caller + other, (start, end))
+
+
+def faint_and_alone(denoise: Denoise, people: People, room: Floats | None, dbfs: float) -> float:
+    """The second half of 8 s of one voice, perhaps across `room`."""
+    under_db = 20 * np.log10(LEVEL) - dbfs
+    voice = _across_the_room(people[1], signal.unit_impulse(1) if room is None else room, under_db, (0.5, 8))
+    return _passed_db(denoise, voice, (4, 8))
+
+
+def after_a_louder_opening(denoise: Denoise, people: People, over_db: float = 18) -> float:
+    """The caller from 2 s into their first turn, against the same without the voice before them."""
+    caller, opening = _spoken(people[0], (6, 10)) / 3, _spoken(people[1], (0.5, 5), seconds=10) / 3
+    with_it, without = (_kept_db(denoise, caller, opening * gain, (8, 10)) for gain in (10 ** (over_db / 20), 0))
+    return with_it - without
+
+
+def bleed(denoise: Denoise, people: People, room: Floats, under_db: float = 18) -> float:
+    """The second turn of a guest, as the host's microphone hears it."""
+    host = _spoken(people[0], (0.5, 5), (12, 16), seconds=24) / 2
+    guest = sum(
+        np.pad(_across_the_room(people[1], room, under_db + 6, (0, 6)), (at * RATE, (18 - at) * RATE)) for at in (5, 17)
+    )
+    return _passed_db(denoise, host + guest, (17, 23))
 
 
 def handed_over(denoise: Denoise, people: People, under_db: float = 15) -> float:

@@ -19,7 +19,7 @@ Cancel = Callable[[Floats, Floats, int], Floats]
 Spans = list[tuple[float, float]]
 Mask = NDArray[np.bool_]
 
-_START_S, _MOST_FALL_DB = 2, 50
+_START_S, _MOST_FALL_DB, _LEAD_S = 2, 50, 0.04
 _VAD_RATE, _CUTTING_FRAMES = 16000 / 512, 6
 
 
@@ -66,9 +66,14 @@ def read_calls(folder: Path) -> list[EchoCall]:
         ]
 
 
-def run(cancel: Cancel, calls: list[EchoCall]) -> list[tuple[EchoCall, Floats]]:
-    """Each call with its output, rounded to 16 bits."""
-    outputs = (cancel(call.microphone, call.reference, call.rate) for call in calls)
+def run(cancel: Cancel, calls: list[EchoCall], *, aligned: bool = False) -> list[tuple[EchoCall, Floats]]:
+    """Each call with its output, rounded to 16 bits. If `aligned`, the reference is delayed to just before its echo."""
+
+    def reference(call: EchoCall) -> Floats:
+        late = aligned * max(round((call.delay_s - _LEAD_S) * call.rate), 0)
+        return np.pad(call.reference, (late, 0))[: len(call.reference)]
+
+    outputs = (cancel(call.microphone, reference(call), call.rate) for call in calls)
     return [
         (call, np.rint(y * 32768).clip(-32768, 32767) / np.float32(32768))
         for call, y in zip(calls, outputs, strict=True)
