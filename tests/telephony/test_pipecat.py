@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 import uvicorn
 from fastapi import FastAPI, WebSocket
+from loguru import logger
 from pipecat.frames.frames import InputAudioRawFrame, InputDTMFFrame, InterruptionFrame, OutputAudioRawFrame
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
@@ -107,15 +108,23 @@ async def running_bot():
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    table = PATIENT | {"upstream": f"ws://127.0.0.1:{BOT_PORT}/ws", "pipeline": "denoise"}
+    table = PATIENT | {"upstream": f"ws://127.0.0.1:{BOT_PORT}/ws", "pipeline": "denoise", "events": "speech"}
     tables = {dialect: table | {"dialect": dialect} for dialect in ("twilio", "telnyx")}
     with running_server(relays=write_relays(tmp_path_factory.mktemp("relays"), **tables), shed_load=False) as running:
         yield running
         assert "Traceback" not in running.log
 
 
+@pytest.fixture
+def errors():
+    sink = logger.add((logged := []).append, level="WARNING")
+    yield logged
+    logger.remove(sink)
+
+
 @pytest.mark.parametrize(("dialect", "encoding"), [("twilio", "mulaw"), ("telnyx", "mulaw"), ("telnyx", "alaw")])
-async def test_the_bot_hears_the_caller_cleaned_and_the_caller_hears_the_bot(server, dialect, encoding):
+async def test_the_bot_hears_the_caller_cleaned_and_the_caller_hears_the_bot(server, errors, dialect, encoding):
+    """The relay sends it speech events too, of which it knows nothing."""
     packets = pieces(spoken := encoded(noisy_speech(8000)[:24000], encoding), 160)
     codec = {"mulaw": "PCMU", "alaw": "PCMA"}[encoding]
     connected, start, *media, stop = call_messages(packets) if dialect == "twilio" else telnyx_messages(packets, codec)
@@ -128,19 +137,21 @@ async def test_the_bot_hears_the_caller_cleaned_and_the_caller_hears_the_bot(ser
             answer += base64.b64decode(json.loads(await provider.recv())["media"]["payload"])
         await asyncio.to_thread(wait_until, lambda: len(bot.heard) == 2 * len(spoken), "the bot to hear everything")
     assert bot.keys == ["5"]
+    assert not errors
     assert snr(whole_file(spoken, encoding, 8000), decoded(bot.heard, "s16le")) > 45
     assert snr(ANSWER, decoded(answer[: len(ANSWER)], encoding)) > 30
 
 
-@pytest.mark.parametrize(
-    ("name", "serializer"),
-    [
-        ("twilio", serializer_for("twilio", {"stream_id": "1"})),
-        ("exotel", ExotelFrameSerializer("1", params=ExotelFrameSerializer.InputParams(exotel_sample_rate=16000))),
-        ("plivo", PlivoFrameSerializer("1", params=PlivoFrameSerializer.InputParams(auto_hang_up=False))),
-        ("vonage", VonageFrameSerializer()),
-    ],
-)
+SERIALIZERS = {
+    "twilio": serializer_for("twilio", {"stream_id": "1"}),
+    "exotel": ExotelFrameSerializer("1", params=ExotelFrameSerializer.InputParams(exotel_sample_rate=16000)),
+    "plivo": PlivoFrameSerializer("1", params=PlivoFrameSerializer.InputParams(auto_hang_up=False)),
+    "vonage": VonageFrameSerializer(),
+}
+SPEECH_EVENT = {"event": "hopline", "hopline": {"type": "speech_started", "at_ms": 120, "channel": 0}}
+
+
+@pytest.mark.parametrize(("name", "serializer"), SERIALIZERS.items())
 async def test_a_serializer_reads_the_cleaned_caller_and_what_it_plays_and_clears_is_the_reference(name, serializer):
     speaker, line = SPEAKERS[name], Line.speaking(name, keeps_reference=True)
     await serializer.setup(SimpleNamespace(audio_in_sample_rate=speaker.rate, audio_out_sample_rate=speaker.rate))
@@ -155,3 +166,9 @@ async def test_a_serializer_reads_the_cleaned_caller_and_what_it_plays_and_clear
     assert snr(whole_file(spoken, speaker.encoding, speaker.rate)[: len(heard)], heard) > 45
     assert snr(voice[: (half := speaker.rate // 2)], line.reference[:half]) > 30
     assert not line.reference[speaker.rate * 6 // 10 :].any()
+
+
+@pytest.mark.parametrize("serializer", SERIALIZERS.values(), ids=SERIALIZERS)
+async def test_a_serializer_passes_over_a_speech_event(serializer, errors):
+    assert await serializer.deserialize(json.dumps(SPEECH_EVENT)) is None
+    assert not errors
