@@ -7,7 +7,7 @@ PARALLEL ?= --numprocesses auto --dist loadfile
 # The reference vectors and recordings, if they lie beside the checkout.
 export HOPLINE_TEST_DATA ?= $(patsubst %/eval,%,$(realpath ../shared/eval))
 
-.PHONY: demo serve test test-slow lint test-kernels test-parity test-browser test-agents test-telephony test-deploy test-fleet bench train
+.PHONY: demo serve test test-slow lint test-kernels test-parity test-browser test-agents test-telephony test-deploy test-fleet install-tests bench train
 
 demo: $(VENV)/has-hopline
 	@$(BIN)/python app/demo.py
@@ -34,9 +34,8 @@ lint: $(VENV)/has-dev
 test-kernels: $(VENV)/has-dev
 	$(BIN)/python -m pytest tests/kernels
 
-# Against PyTorch, transformers and Meta's encodec. That package asks for torchaudio, which the comparison never uses.
-test-parity: $(VENV)/has-test-parity
-	$(BIN)/pip install --quiet --no-deps encodec==0.1.1
+# Against PyTorch, transformers and Meta's encodec.
+test-parity: $(VENV)/has-metas-encodec
 	$(BIN)/python -m pytest tests/parity
 
 test-browser: $(VENV)/has-test-browser
@@ -59,6 +58,9 @@ test-deploy: $(VENV)/has-test-deploy
 test-fleet: $(VENV)/has-test-fleet
 	$(BIN)/python -m pytest tests/fleet
 
+install-tests: $(addprefix $(VENV)/has-,dev metas-encodec test-browser test-deploy test-fleet)
+	$(MAKE) VENV=$(VENV)-agents $(VENV)-agents/has-test-agents $(VENV)-agents/has-test-telephony
+
 bench: $(VENV)/has-dev $(VENV)/has-peers
 	$(BIN)/python -m tests.benchmarks.speed
 	$(BIN)/python -m tests.benchmarks.capacity
@@ -74,6 +76,11 @@ $(BIN)/pip:
 
 $(VENV)/has-hopline: $(BUILD_FILES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+# That package asks for torchaudio, which the comparison never uses.
+$(VENV)/has-metas-encodec: $(VENV)/has-test-parity
+	$(BIN)/pip install --quiet --no-deps encodec==0.1.1
 	@touch $@
 
 # Any extra of pyproject.toml.

@@ -12,11 +12,15 @@ import pytest
 import soundfile
 
 import hopline_dsp
+from hopline_app.relay.dialects import DIALECTS
 from hopline_app.settings import Settings
 from hopline_dsp import load_all, pcm
 from hopline_dsp.audio_files import create_audio, read_audio
+from tests.support.line import Line
 from tests.support.manual import ROOT, blocks
-from tests.support.speech import clean_speech, from_s16, noisy_speech, snr
+from tests.support.relays import assert_cleaned
+from tests.support.sockets import pieces
+from tests.support.speech import clean_speech, from_s16, noisy_speech, snr, to_s16
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The default address is replaced by the test server's; sox's sound card, by files.
@@ -53,6 +57,8 @@ def run(page, language, marker, folder, server):
     [
         ("README.md", "python", "Client", "clean.wav"),
         ("README.md", "sh", "ffmpeg", "clean.raw"),
+        ("README.md", "python", "hopline.clean", "clean.wav"),
+        ("pipelines.md", "python", "hopline.clean", "clean.wav"),
         ("recipes.md", "sh", "ffmpeg", "clean.mp3"),
         ("recipes.md", "sh", "rec -q", "clean.wav"),
         ("recipes.md", "python", "output_encoding", "clean.raw"),
@@ -101,7 +107,27 @@ def test_every_documented_module_is_listed_under_compatibility():
     paths = [path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("[acd]*/hopline_*/**/*.py")]
     existing = {".".join(path.parts[1:]).removesuffix(".__init__") for path in paths}
     listed = modules((ROOT / "docs/architecture.md").read_text().partition("## Compatibility")[2])
-    assert modules(" ".join(page.read_text() for page in PAGES)) - {"hopline_app"} <= listed
+    public = (page.read_text() for page in PAGES if page.name != "dialects.md")
+    assert modules(" ".join(public)) - {"hopline_app"} <= listed
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    assert [page.name for page in PAGES if f"({page.name})" not in index] == ["README.md"] * 2
+
+
+def test_the_example_dialect_cleans_a_call_and_follows_its_playback(monkeypatch):
+    exec(*blocks("dialects.md", "python"), names := {})
+    monkeypatch.setitem(DIALECTS, "acme", names["Acme"])
+    line, spoken = Line("acme", keeps_reference=True), to_s16(noisy_speech()[:32000])
+    line.say('{"hello": "acme", "call": "42", "rate": 16000}')
+    line.answer(spoken)
+    line.say(*pieces(spoken[:32000], 640))
+    line.answer('{"type": "hush"}')
+    *heard, last = line.say(*pieces(spoken[32000:], 640), '{"type": "bye"}')[1:]
+    assert_cleaned(b"".join(heard), spoken, "s16le", 16000)
+    assert (line.dialect.call_id, last) == ("42", '{"type": "bye"}')
+    assert (to_s16(line.reference[:16000]), line.reference[17000:].any()) == (spoken[:32000], False)
 
 
 def test_every_setting_is_documented_with_its_default():

@@ -92,7 +92,7 @@ def result(transcript):
 
 
 async def test_deepgrams_sdk_is_heard_cleaned_and_gets_its_results(server):
-    (example,) = blocks("relay.md", "python")
+    (example,) = blocks("providers.md", "python")
     exec(example.replace("127.0.0.1:8000", f"127.0.0.1:{server.port}"), names := {})
 
     def transcribe():

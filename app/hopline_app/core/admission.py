@@ -12,7 +12,7 @@ from hopline_dsp.engine.plan import Plan
 
 _MOST_LOAD = 0.8  # of a core; nearer to 1, each hiccup takes too long to work off
 _STEPS_PER_MESSAGE = 2  # the fewest that answer every call of a plan within a message's length
-_RELAY_MESSAGES = 3  # a relay unwraps each message, and has a second socket
+_RELAY_MESSAGES = 4  # a relay unwraps each message, and carries the agent's too
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ Batch = dict[str, Tensor]
 _LEARNING_RATE = 4e-3
 _DELAY_ROWS, _DELAY_FRAMES = 32, 600
 _ROWS, _FRAMES, _SETTLING = 24, 300, 15
-_MUTING = 40
+_MUTING = 60
 _FROM_THE_START = 0.35  # of excerpts, since the first syllable is the hardest
 
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from hopline_app.relay import Relays
+from hopline_app.relay.dialects import DIALECTS
 from hopline_app.relay.file.checks import Checks
 from hopline_app.relay.file.table import RelayFileError, RelayTable, read_relay_file
 from hopline_app.settings import Settings
@@ -112,13 +113,14 @@ def test_with_api_keys_a_relay_without_a_check_stops_the_server_in_one_line(tmp_
 
 
 def test_the_manuals_examples_are_valid_and_it_lists_every_key(tmp_path, monkeypatch):
-    for name in ("TWILIO_AUTH_TOKEN", "RELAY_SECRET"):
+    for name in ("TWILIO_AUTH_TOKEN", "PLIVO_AUTH_TOKEN", "OPENAI_API_KEY", "RELAY_SECRET"):
         monkeypatch.setenv(name, "secret")
-    for example in blocks("relay.md", "toml"):
+    pages = ("README.md", "relay.md", "providers.md", "rollout.md")
+    for example in (example for page in pages for example in blocks(page, "toml")):
         (path := tmp_path / "relays.toml").write_text(example.replace(":9092", ":0"))
         start(path)
     manual = (ROOT / "docs/relay.md").read_text()
-    assert [key for key in RelayTable.model_fields if f"`{key}`" not in manual] == []
+    assert [key for key in (*RelayTable.model_fields, *DIALECTS) if f"`{key}`" not in manual] == []
 
 
 def test_level_without_echo_is_warned_of_and_the_default_is_not(tmp_path):
