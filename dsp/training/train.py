@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from safetensors import safe_open
 
 from hopline_dsp.speech.denoise.weights import read_weights
 from training.corpus import Corpus, add_corpus_arguments, load_corpus
@@ -26,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add_corpus_arguments(parser)
     parser.add_argument("--out", type=Path, help="folder for checkpoints and weights (runs/PIPELINE)")
     parser.add_argument("--start-from", type=Path, metavar="WEIGHTS", help="tune these instead of starting anew")
+    parser.add_argument("--resume-from", type=Path, metavar="WEIGHTS", help="go on with the run that saved these")
     parser.add_argument("--steps", type=int, help="length of the whole run (the recipe's)")
     parser.add_argument("--rows", type=int, help="streams in a batch (the recipe's)")
     parser.add_argument("--lr", type=float, help="peak learning rate (the recipe's)")
@@ -38,9 +40,17 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def learning_rate_share(step: int, steps: int) -> float:
+def learning_rate_share(step: int, steps: int, warm_up_after: int = 0) -> float:
     """Warm up, hold, and fall to nothing over the last 80%."""
-    return min(step / WARM_UP_STEPS, 1, (steps - step + 1) / (0.8 * steps))
+    return min((step - warm_up_after) / WARM_UP_STEPS, 1, (steps - step + 1) / (0.8 * steps))
+
+
+def step_of(weights: Path, recipe: Recipe) -> int:
+    with safe_open(weights, "np") as file:
+        metadata = file.metadata() or {}
+    if metadata.get("recipe") != recipe.describe():
+        raise SystemExit(f"{weights} is not from a run of this recipe; --start-from begins a new run with it")
+    return int(metadata["step"])
 
 
 def main() -> None:
@@ -67,13 +77,14 @@ def main() -> None:
     if checkpoint.exists():
         done = learner.load_checkpoint(checkpoint)
         print(f"Resuming after step {done}")
-    elif args.start_from:
-        load_widened(learner.model, read_weights(args.start_from))
+    elif earlier := args.resume_from or args.start_from:
+        done = step_of(earlier, recipe) if args.resume_from else 0
+        load_widened(learner.model, read_weights(earlier))
     torch.manual_seed(done + 1)
 
-    started = time.monotonic()
+    started, new_optimisers_at = time.monotonic(), 0 if checkpoint.exists() else done
     for step in range(done + 1, steps + 1):
-        learner.lr.fill_(recipe.learning_rate * learning_rate_share(step, steps))
+        learner.lr.fill_(recipe.learning_rate * learning_rate_share(step, steps, new_optimisers_at))
         learner.step()
         if step % args.validate_every == 0 or step == steps:
             loss, done = learner.total_loss.item() / (step - done), step

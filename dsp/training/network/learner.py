@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from hopline_dsp.speech.denoise.weights import FORMAT_VERSION, VERSION_KEY
 from training.network.hints import Hints
@@ -14,6 +15,9 @@ from training.recipes import Recipe
 from training.scenes.batches import Batches
 from training.sounds.banks import Sounds
 
+# Weights jitter while the rate is high, so those that are saved are a running mean over about 300 steps.
+_MEAN_DECAY = 1 - 1 / 300
+
 
 class Learner:
     def __init__(self, sounds: Sounds, recipe: Recipe) -> None:
@@ -22,6 +26,7 @@ class Learner:
         self.hints, self.hint_weight = Hints(), recipe.hint_weight
         self.trained = torch.nn.ModuleList([self.model, self.hints])
         self.optimisers = make_optimisers(self.trained, self.lr)
+        self.mean = AveragedModel(self.model, multi_avg_fn=get_ema_multi_avg_fn(_MEAN_DECAY))
         self.memory = self.model.start(self.batches.rows)
 
     def step(self) -> None:
@@ -34,25 +39,27 @@ class Learner:
         torch.nn.utils.clip_grad_norm_(self.trained.parameters(), 1.0)
         for optimiser in self.optimisers:
             optimiser.step()
+        self.mean.update_parameters(self.model)
         self.total_loss += loss.detach()
         self.memory = {name: part.detach() for name, part in memory.items()}
 
     def save_weights(self, path: Path, **provenance: str) -> None:
         """Rounded to bfloat16, which the kernels widen with a shift, and stored as float16, which NumPy reads."""
-        tensors = {name: tensor.bfloat16().half().cpu() for name, tensor in self.model.state_dict().items()}
+        tensors = {name: tensor.bfloat16().half().cpu() for name, tensor in self.mean.module.state_dict().items()}
         save_file(tensors, path, {VERSION_KEY: str(FORMAT_VERSION), **provenance})
 
     def save_checkpoint(self, path: Path, step: int) -> None:
         unfinished = path.with_suffix(".partial")
-        states = [part.state_dict() for part in (self.trained, *self.optimisers)]
+        states = [part.state_dict() for part in (self.trained, self.mean, *self.optimisers)]
         torch.save({"step": step, "states": states}, unfinished)
         unfinished.replace(path)
 
     def load_checkpoint(self, path: Path) -> int:
         """Returns the last step that was taken. The checkpoint may come from another kind of device."""
         saved = torch.load(path, map_location=self.lr.device, weights_only=True)
-        trained, *optimisers = saved["states"]
+        trained, mean, *optimisers = saved["states"]
         self.trained.load_state_dict(trained)
+        self.mean.load_state_dict(mean)
         for optimiser, state in zip(self.optimisers, optimisers, strict=True):
             optimiser.load_state_dict(state | {"param_groups": optimiser.state_dict()["param_groups"]})
             optimiser.param_groups[0]["lr"] = self.lr
