@@ -134,20 +134,23 @@ def test_one_command_trains_from_any_folders_and_resumes(folders):
     assert Network(load_file(folders / "run/step-60.safetensors")).estimates_speech
 
 
+def test_a_run_goes_on_from_its_weights_alone_but_not_under_another_recipe(folders):
+    def train(more):
+        options = f"--speech speech --noise noise --rows 4 --validation-scenes 0 --validate-every 2 {more}".split()
+        command = [sys.executable, "-m", "training.train", *options, "--variety", "0.005"]
+        return subprocess.run(command, cwd=folders, capture_output=True, text=True)
+
+    train("--out first --steps 4")
+    resumed = train("--out second --steps 4 --resume-from first/step-2.safetensors")
+    assert [json.loads(line)["step"] for line in resumed.stdout.splitlines()] == [4]
+    before, after = (load_file(folders / f"{name}.safetensors") for name in ("first/step-2", "second/step-4"))
+    assert_allclose(after["encode.weight"], before["encode.weight"], atol=0.01)
+    assert (
+        "not from a run of this recipe" in train("--out third --steps 6 --resume-from first/step-2.safetensors").stderr
+    )
+
+
 def test_one_command_trains_echo(folders):
-    options = [
-        "--speech",
-        "speech",
-        "--noise",
-        "noise",
-        "--out",
-        "run",
-        "--groups",
-        "1",
-        "--delay-steps",
-        "2",
-        "--steps",
-        "2",
-    ]
+    options = ["--speech=speech", "--noise=noise", "--out=run", "--groups=1", "--delay-steps=2", "--steps=2"]
     subprocess.run([sys.executable, "-m", "training.echo.train", *options], cwd=folders, check=True)
     assert EchoNetwork(read_weights(folders / "run/echo.safetensors")).suppressor.lstm.width == 96
