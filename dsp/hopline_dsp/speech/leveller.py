@@ -48,7 +48,7 @@ REASSURING_HOPS, FORGIVING_HOPS = 30.0, 3000.0
 FULL_DOUBT, WIPE = (0.8, 1.0), 0.2
 
 # With evidence: what counts as speech, and how many hops of the latest syllables say who speaks now.
-IS_SPEECH, RECENT_MEMORY = (0.2, 0.6), 25.0
+IS_SPEECH, RECENT_MEMORY = (0.2, 0.6), 10.0
 # A fainter voice at the microphone is a new talker, and is soon followed.
 NEW_TALKER, NEW_TALKER_HOPS = (7.0, 11.0), 20.0
 # A fainter voice from across the room is left as it came, unless its peaks come close to the talker's level.

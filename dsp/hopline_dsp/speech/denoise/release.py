@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hopline_dsp.arrays import Floats
 from hopline_dsp.stages import State
 
-WORD = 15  # of unbroken speech, which shows that the caller is still there
+WORD = 25  # of unbroken speech, which shows that the caller is still there
 LEAST_REMOVED = 10  # before the clock starts; the end of the caller's own word can pass for less
 _MARGIN = 30  # for those, and for the network to find its feet
 
