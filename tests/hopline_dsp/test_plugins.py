@@ -98,11 +98,11 @@ def test_a_file_cannot_take_a_plugins_name(install, tmp_path):
 def test_the_plugin_in_the_docs_works(install, tmp_path):
     page = (EXAMPLES.parents[1] / "docs" / "plugins.md").read_text()
     code, project = (re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1] for language in ("python", "toml"))
-    (tmp_path / "my_echo.py").write_text(code)
+    (tmp_path / "my_repeat.py").write_text(code)
     install(**tomllib.loads(project)["project"]["entry-points"]["hopline.pipelines"])
 
-    stream = (pipeline := load("echo")).stream(8000, level=0.25)
-    assert pipeline.name == "echo"
+    stream = (pipeline := load("repeat")).stream(8000, level=0.25)
+    assert pipeline.name == "repeat"
     assert stream.push(np.ones(1600))[[799, 800]].tolist() == [1, 1.25]
     stream.update(level=1)
     assert stream.push(np.ones(80))[-1] == 2

@@ -1,5 +1,6 @@
 """The `hopline` command, called in this process, which saves starting Python. Its standard input is a pipe."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -27,6 +28,7 @@ def call_hopline(*arguments, stdin=b"", cwd=".", env=None, text=False):
             stack.enter_context(context)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.enter_context(patch.object(logging.root, "handlers", logging.root.handlers[:]))  # `serve` sets its own
         with chdir(cwd), pytest.raises(SystemExit) as stop:
             main()
         stdout, stderr = (_written(files[name], text) for name in ("stdout", "stderr"))

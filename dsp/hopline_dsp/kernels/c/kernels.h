@@ -111,7 +111,7 @@ _Static_assert((int)ECHO_TOLD == CHANCES, "kernels/spectral.py makes room for as
     X(clues, COUPLING_RISE) X(clues, LONGEST_PULL) X(clues, LOUD_ENOUGH) X(clues, PEAK_FADING)                    \
     X(clues, HALF_SURE) X(canceller, UNLIKELY) X(canceller, LOUDNESS_FADING) X(canceller, LOUDEST)                \
     X(canceller, REACH) X(canceller, SPEAKING) X(canceller, UNDER_PEAK) X(canceller, AGENT_FADING)                \
-    X(canceller, BETWEEN_WORDS)
+    X(canceller, BETWEEN_WORDS) X(canceller, LEAST_FALL)
 
 typedef struct {
     Matrix first, second;

@@ -21,6 +21,8 @@ SIDE_OUTPUTS = (ECHO, AGENT, ECHO_DELAY, ECHO_POWER)
 HISTORY = LAGS + linear.TAPS  # hops
 UNLIKELY = np.float32(1e-3)  # a delay with less of a chance is passed over
 LOUDNESS_FADING, LOUDEST = np.float32(0.85), np.float32(100)
+# A hop whose power falls by more than this counts as echo too, since `isolate` would hear speech in its faint remains.
+LEAST_FALL = np.float32(30)
 
 # An echo and its reverberation can last this many hops after the reference. Later audio passes untouched.
 REACH = 180
@@ -82,6 +84,8 @@ class Canceller(Stage):
             after = np.concatenate([found.left, before[:, LOW_BINS:]], axis=1) * gains[:, band_of_bin]
             y[:, 0, frame] += (after - before) * (1 - state["dry"]) * is_in_reach[:, None]
             removed = 4 * power_of(after - before)[:, :BINS].sum(axis=1) * is_in_reach
+            came, stays = (power_of(each)[:, :BINS].sum(axis=1) + FAINT for each in (before, after))
+            echo = np.maximum(echo, 1 - LEAST_FALL * stays / came)
             told[:, :, frame] = echo * is_in_reach, speaks, 10 * found.lock, removed
         for name, values in zip(SIDE_OUTPUTS, told, strict=True):
             hand_out(state, name, values)

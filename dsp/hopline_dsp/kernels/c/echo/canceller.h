@@ -82,13 +82,14 @@ static void suppress(const Canceller *d, Chunk *c, int frame) {
     float *re = spectrum_of(&d->framing, c, frame, 0), *im = re + c->pitch, *left_re = im + c->pitch, *left_im = left_re + c->pitch;
     copy(left_re + LOW_BINS, re + LOW_BINS, bins - LOW_BINS);
     copy(left_im + LOW_BINS, im + LOW_BINS, bins - LOW_BINS);
-    float wet = 1 - row_of(d, c, frame)->dry, removed = 0;
-#pragma omp simd reduction(+ : removed)
+    float wet = 1 - row_of(d, c, frame)->dry, removed = 0, came = d->FAINT, stays = d->FAINT;
+#pragma omp simd reduction(+ : removed, came, stays)
     for (int k = 0; k < bins; k++) {
-        float x = left_re[k] * gains[k] - re[k], y = left_im[k] * gains[k] - im[k];
+        float new_re = left_re[k] * gains[k], new_im = left_im[k] * gains[k], x = new_re - re[k], y = new_im - im[k];
+        came += k < BINS ? re[k] * re[k] + im[k] * im[k] : 0, stays += k < BINS ? new_re * new_re + new_im * new_im : 0;
         re[k] += wet * x, im[k] += wet * y, removed += k < BINS ? x * x + y * y : 0;
     }
-    *place_of(c, c->told, frame, ECHO, 1) = 1 - kept;
+    *place_of(c, c->told, frame, ECHO, 1) = 1 - MIN(kept, d->LEAST_FALL * stays / came);
     *place_of(c, c->told, frame, ECHO_POWER, 1) = 4 * removed;
 }
 
