@@ -110,8 +110,9 @@ class Buildah:
         self.config = json.loads(self._do("inspect", "--type=image", IMAGE))["Docker"]["config"]
         with self._container(IMAGE) as self._shared:
             self._root = self._do("mount", self._shared)
-            for mount_point in ("etc/hosts", "etc/hostname", "etc/resolv.conf", "relays.toml"):
+            for mount_point in ("etc/hosts", "etc/hostname", "etc/resolv.conf"):
                 Path(self._root, mount_point).touch()  # buildah cannot make them on a read-only root
+            Path(self._root, "relays").mkdir()
             yield self
 
     def command(self, program, env, volumes):

@@ -49,4 +49,5 @@ def test_on_arm(tmp_path):
 def test_one_build_runs_on_older_processors(processor, path):
     work = "h.load('denoise,level').process([0.1] * 800, 16000)"
     script = f"import hopline_dsp as h; {work}; print(h.kernels.current_path())"
-    assert run("qemu-x86_64", "-cpu", processor, sys.executable, "-c", script) == path
+    # The machine may have pinned NumPy's BLAS to its own, newer processor.
+    assert run("qemu-x86_64", "-cpu", processor, sys.executable, "-c", script, OPENBLAS_CORETYPE=processor) == path

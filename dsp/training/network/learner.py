@@ -15,8 +15,8 @@ from training.recipes import Recipe
 from training.scenes.batches import Batches
 from training.sounds.banks import Sounds
 
-# Weights jitter while the rate is high, so those that are saved are a running mean over about 300 steps.
-_MEAN_DECAY = 1 - 1 / 300
+# Weights jitter while the rate is high, so those that are saved are a running mean over about this many steps.
+_MEAN_STEPS = 300
 
 
 class Learner:
@@ -26,7 +26,8 @@ class Learner:
         self.hints, self.hint_weight = Hints(), recipe.hint_weight
         self.trained = torch.nn.ModuleList([self.model, self.hints])
         self.optimisers = make_optimisers(self.trained, self.lr)
-        self.mean = AveragedModel(self.model, multi_avg_fn=get_ema_multi_avg_fn(_MEAN_DECAY))
+        decay = 1 - max(1 / _MEAN_STEPS, min(20 / recipe.steps, 1))  # a short run's mean must forget its start
+        self.mean = AveragedModel(self.model, multi_avg_fn=get_ema_multi_avg_fn(decay))
         self.memory = self.model.start(self.batches.rows)
 
     def step(self) -> None:
