@@ -40,7 +40,7 @@ def main():
         "Silero VAD": silero_events,
         "Silero VAD after `isolate`": partial(silero_events, after="isolate"),
     }
-    print("| | Open in pauses | Speech found | The same two, as events arrive | Start known after |")
+    print("| | Open in pauses | Speech found | Open and found, for a live client | Start known after |")
     print("| --- " * 5 + "|")
     for name, detect in detectors.items():
         s = score_events(detect, calls)
