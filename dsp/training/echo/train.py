@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/echo"), help="for examples and weights (%(default)s)")
     parser.add_argument("--groups", type=int, default=100, help=f"of {examples.GROUP} calls each (%(default)s)")
     parser.add_argument("--delay-steps", type=int, default=2500, help="(%(default)s)")
-    parser.add_argument("--steps", type=int, default=16000, help="of the suppressor (%(default)s)")
+    parser.add_argument("--steps", type=int, default=3000, help="of the suppressor (%(default)s)")
     args = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)

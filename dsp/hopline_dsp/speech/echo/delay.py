@@ -17,7 +17,7 @@ LAGS = 112  # hops: a round trip of 1 s, and a device's own delay
 TRAITS = 16
 SKETCH = 2 * PITCH_BINS + TRAITS
 
-PRIOR = np.float32(0.5 / LAGS)
+PRIOR = np.float32(0.1 / LAGS)  # against 0.5 for no echo. A higher one mutes more of a caller's first word
 CHANGE = np.float32(1e-3)  # the chance, in a hop of the agent's speech, that all is different from now on
 MOST_EVIDENCE = np.float32(5)
 
