@@ -2,7 +2,7 @@
 
 import pytest
 
-KNOWN = pytest.mark.xfail(strict=True, raises=AssertionError, reason="see docs/denoiser.md#known-shortfalls")
+KNOWN = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a shortfall of the weights; see their model card")
 
 
 def short(*values):
