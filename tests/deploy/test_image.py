@@ -47,7 +47,8 @@ def test_the_proxy_and_the_manifest_aim_at_the_port_that_it_opens(container):
     host, port = container.output_of("printenv", "HOPLINE_HOST", "HOPLINE_PORT").split()
     assert host == "0.0.0.0"
     assert compose_services()["proxy"]["environment"]["REPLICAS"] == f"hopline:{port}"
-    pod = next(yaml.safe_load_all((DOCKER / "kubernetes.yaml").read_text()))["spec"]["template"]["spec"]
+    objects = yaml.safe_load_all((DOCKER / "kubernetes.yaml").read_text())
+    pod = next(each for each in objects if each["kind"] == "Deployment")["spec"]["template"]["spec"]
     assert pod["containers"][0]["ports"][0]["containerPort"] == int(port)
 
 

@@ -40,6 +40,7 @@ def cluster(image, tmp_path_factory):
         support=table | checks | {"dialect": "twilio", "upstream": f"ws://{agent}"},
         pbx=table | {"dialect": "audiosocket", "listen": f"127.0.0.2:{port}", "upstream": f"tcp://{agent}"},
     )
+    folder.chmod(0o755)  # pytest's folders are private, and the image runs as another user
     fixed = {name: value for name, value in compose_services()["hopline"]["environment"].items() if value}
     container = Container(image, folder, relays=relays.parent)
     with running_cluster(container, folder, port, **fixed, **SECRETS, HOPLINE_SHED_LOAD=0) as running:
