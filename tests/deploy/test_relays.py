@@ -9,6 +9,7 @@ from websockets.exceptions import InvalidStatus
 from hopline_app.bench.twilio import call_messages
 from tests.deploy.cluster import Container, running_cluster, status_of
 from tests.deploy.compose import compose_services
+from tests.support.records import MICROPHONE
 from tests.support.relays import (
     PATIENT,
     SECRETS,
@@ -23,6 +24,7 @@ from tests.support.relays import (
     write_relays,
 )
 from tests.support.server import wait_until
+from tests.support.sockets import pieces
 
 pytestmark = pytest.mark.timeout(1800)  # whichever test is first waits for the build
 
@@ -55,7 +57,8 @@ def takes_audiosocket_calls(cluster):
 
 
 async def test_a_twilio_call_crosses_the_proxy_and_the_relay(cluster):
-    messages = call_messages(bytes([index]) * 160 for index in range(100))
+    speech = MICROPHONE[:16000].replace(b"\x7f", b"\xff")  # µ-law has two zeros, and only one comes back
+    messages = call_messages(pieces(speech, 160))
     async with agent_on(AGENT_PORT) as accepted:
         async with dial(cluster, PATH, **ALLOWED) as provider:
             await send_all(provider, messages)
