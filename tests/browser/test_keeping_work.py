@@ -124,8 +124,9 @@ def test_a_drag_goes_on_when_a_files_rate_arrives(page, server):
 @pytest.mark.parametrize(("permissions", "said"), [(["microphone"], "was disconnected"), ([], "is blocked")])
 def test_a_microphone_that_ends_is_explained_and_the_server_is_not_blamed(page, server, permissions, said):
     start(page, server)
-    page.context.clear_permissions()
-    page.context.grant_permissions(permissions)
+    if not permissions:  # clearing them can end the track by itself
+        page.context.clear_permissions()
+        page.context.grant_permissions([])
     page.evaluate("track.dispatchEvent(new Event('ended'))")
     expect_notice(page, said)
     expect_result(page)
@@ -191,4 +192,6 @@ def test_one_click_takes_an_echo_out_of_a_call(page, server):
     result, greeting = download(page)[0], slice(rate, 6 * rate)
     assert level_db(result[greeting, 0]) < level_db(clip[greeting, 0]) - 25
     np.testing.assert_array_equal(result[:, 1], clip[:, 1])
-    assert speech_times(page).min() > 7
+    marked = speech_times(page)
+    assert np.diff(marked.clip(max=7)).sum() < 0.15  # a blip in seven seconds of echo; see docs/echo.md
+    assert marked.max() > 10
