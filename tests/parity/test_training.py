@@ -122,11 +122,17 @@ def test_laughter_is_no_noise_and_the_evaluation_rooms_are_left_out(folders):
     assert (len(kept.noise + aside.noise), len(kept.laughter), len(kept.rooms + aside.rooms)) == (3, 1, 2)
 
 
+def run_training(folders, options):
+    options = f"--speech speech --noise noise --rows 4 --variety 0.005 {options}".split()
+    command = [sys.executable, "-m", "training.train", *options]
+    return subprocess.run(command, cwd=folders, capture_output=True, text=True)
+
+
 def test_one_command_trains_from_any_folders_and_resumes(folders):
     def train(steps):
-        options = f"--speech speech --noise noise --out run --rows 4 --validation-scenes 4 --steps {steps}".split()
-        command = [sys.executable, "-m", "training.train", *options, "--variety", "0.005", "--lr", "0.006"]
-        return subprocess.run(command, cwd=folders, check=True, capture_output=True, text=True).stdout.splitlines()
+        done = run_training(folders, f"--out run --validation-scenes 4 --lr 0.006 --steps {steps}")
+        done.check_returncode()
+        return done.stdout.splitlines()
 
     early = json.loads(train(2)[-1])
     resumed, report = train(60)
@@ -137,9 +143,7 @@ def test_one_command_trains_from_any_folders_and_resumes(folders):
 
 def test_a_run_goes_on_from_its_weights_alone_but_not_under_another_recipe(folders):
     def train(more):
-        options = f"--speech speech --noise noise --rows 4 --validation-scenes 0 --validate-every 2 {more}".split()
-        command = [sys.executable, "-m", "training.train", *options, "--variety", "0.005"]
-        return subprocess.run(command, cwd=folders, capture_output=True, text=True)
+        return run_training(folders, f"--validation-scenes 0 --validate-every 2 {more}")
 
     train("--out first --steps 4")
     resumed = train("--out second --steps 4 --resume-from first/step-2.safetensors")

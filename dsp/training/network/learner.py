@@ -26,8 +26,8 @@ class Learner:
         self.hints, self.hint_weight = Hints(), recipe.hint_weight
         self.trained = torch.nn.ModuleList([self.model, self.hints])
         self.optimisers = make_optimisers(self.trained, self.lr)
-        decay = 1 - max(1 / _MEAN_STEPS, min(20 / recipe.steps, 1))  # a short run's mean must forget its start
-        self.mean = AveragedModel(self.model, multi_avg_fn=get_ema_multi_avg_fn(decay))
+        mean_steps = min(max(recipe.steps / 20, 1), _MEAN_STEPS)  # a short run's mean must forget its start
+        self.mean = AveragedModel(self.model, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / mean_steps))
         self.memory = self.model.start(self.batches.rows)
 
     def step(self) -> None:
