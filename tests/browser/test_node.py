@@ -103,16 +103,31 @@ CUT_AGAIN_AND_AGAIN = """
 """
 
 
-@pytest.mark.parametrize(("rate", "output_rate", "channels"), [(16000, 16000, 1), (44100, 8000, 2), (8012, 44101, 1)])
-def test_cuts_change_neither_the_output_nor_where_updates_fall(node, rate, output_rate, channels):
+def unbroken_and_broken(node, rate, output_rate, channels):
     params = {"output_sample_rate": output_rate}
     options = {"sampleRate": rate, "channels": channels, "pipeline": "filter", "params": params}
     given = {"audio": noise(5 * rate + 1, channels), "options": options, "piece": rate * channels + 1}
     updates = [{"gain_db": -6}, None, None, {"gain_db": -20}]
     unbroken, broken = (node(CUT_AGAIN_AND_AGAIN, cut=cut, updates=updates, **given) for cut in (False, True))
-    np.testing.assert_allclose(broken[0], unbroken[0], atol=1e-4)
-    assert broken[1:3] == unbroken[1:3]
     assert broken[3] >= 5
+    return unbroken[:3], broken[:3]
+
+
+@pytest.mark.parametrize(("rate", "output_rate", "channels"), [(16000, 16000, 1), (44100, 8000, 2)])
+def test_cuts_change_neither_the_output_nor_where_updates_fall(node, rate, output_rate, channels):
+    unbroken, broken = unbroken_and_broken(node, rate, output_rate, channels)
+    np.testing.assert_allclose(broken[0], unbroken[0], atol=1e-4)
+    assert broken[1:] == unbroken[1:]
+
+
+def test_between_unrelated_rates_a_cut_moves_an_update_by_less_than_a_hop(node):
+    """A replay there lines up samples but not hops, and an update waits for a hop's boundary."""
+    (expected, counts, marks), (output, broken_counts, broken_marks) = unbroken_and_broken(node, 8012, 44101, 1)
+    assert broken_counts == counts
+    assert np.abs(np.subtract(broken_marks, marks)).max() < 80
+    differs_at = np.flatnonzero(np.abs(np.subtract(output, expected)) > 1e-4) * 8012 / 44101
+    # The new gain fades in over one more hop, and the resampler smears that by less than another.
+    assert np.all(np.abs(differs_at[:, None] - marks).min(axis=1) < 3 * 80)
 
 
 @pytest.mark.parametrize("seed", range(3))
