@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import soundfile
@@ -94,7 +95,8 @@ def _decode(path: Path, cache: Path) -> Floats:
     if not cached.exists():
         audio, rate = soundfile.read(path, dtype="float32", always_2d=True)
         cache.mkdir(parents=True, exist_ok=True)
-        np.save(unfinished := cached.with_suffix(".partial.npy"), soxr.resample(audio[:, 0], rate, RATE))
+        unfinished = cached.with_suffix(f".{uuid4().hex}.npy")  # another run may be decoding it too
+        np.save(unfinished, soxr.resample(audio[:, 0], rate, RATE))
         unfinished.replace(cached)
     recording: Floats = np.load(cached, mmap_mode="r")
     return recording
