@@ -110,11 +110,14 @@ def step(cursors: Sequence[Cursor], audio: Floats) -> Floats:
     for index, cursor in enumerate(cursors):
         if cursor.listener:
             cursor.listener.hear(told, index)
-        # A copy, or a stream that went quiet would keep its whole last batch alive.
-        cursor.packed = packed[index * rows : (index + 1) * rows].copy() if streams > 1 else packed
-        cursor.views = None if is_repacked or streams > 1 else (packed, trail)
+        # Copies, or a stream that went quiet would keep its whole last batch alive.
+        own = slice(index * rows, (index + 1) * rows)
         if is_repacked:
-            cursor.layout, cursor.objects = layout, objects[index * rows : (index + 1) * rows].copy()
+            cursor.layout, cursor.packed, cursor.objects = layout, packed[own].copy(), objects[own].copy()
+        elif streams > 1:
+            cursor.packed[:] = packed[own]
+        else:
+            cursor.packed, cursor.views = packed, (packed, trail)
         cursor.samples_in += samples_in
         cursor.samples_out += samples_out
     return output
