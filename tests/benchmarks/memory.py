@@ -1,16 +1,39 @@
-"""The server's memory: idle, per session, over many connections, and through a soak."""
+"""The server's memory: per relayed call, idle, per session, over many connections, and through a soak."""
 
 import argparse
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from pathlib import Path
 from threading import Thread
 
 import psutil
 
 from hopline_app.bench.load import run_trial
+from hopline_app.bench.relay_load import RelayLoad
+from tests.support.relays import free_port, write_relays
 from tests.support.server import running_server
 from tests.support.sockets import open_socket
 from tests.support.speech import noisy_speech, to_s16
+
+
+def kilobytes_per_relayed_call(few=5, many=55, seconds=20):
+    """Twilio calls with a store, an echo, and an agent that sends at playing speed. The few load the networks."""
+    agent = ("127.0.0.1", free_port())
+    with tempfile.TemporaryDirectory() as folder:
+        relays = write_relays(Path(folder), bench={"dialect": "twilio", "upstream": "ws://{}:{}".format(*agent)})
+        with running_server(relays=relays, calls=folder, shed_load=False) as server:
+            url, process = f"ws://127.0.0.1:{server.port}/v1/relay/bench", psutil.Process(server.process.pid)
+            load = RelayLoad(url, agent, talks=True, metrics_url=f"{server.url}/metrics")
+            load.run_trial(few, seconds=2)
+            before = most = process.memory_info().rss
+            with ThreadPoolExecutor() as threads:
+                trial = threads.submit(load.run_trial, many, seconds)
+                while wait([trial], timeout=0.5).not_done:
+                    most = max(most, process.memory_info().rss)
+    assert not (trial.result().refused or trial.result().uncleaned), trial.result()
+    return (most - before) / 1000 / (many - few)
 
 
 def main():
@@ -20,6 +43,7 @@ def main():
     parser.add_argument("--streams", type=int, default=40)
     args = parser.parse_args()
 
+    print(f"a relayed call: {kilobytes_per_relayed_call():.0f} KB", flush=True)
     with running_server(shed_load=False) as server:
         process = psutil.Process(server.process.pid)
 

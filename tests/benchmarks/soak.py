@@ -71,7 +71,6 @@ async def soak(server, port, count, minutes, rewrite):
         await calling
         talking.cancel()
     print("MB in the workers, idle and after each minute:", *(f"{size:.0f}" for size in sizes))
-    print(f"{(sizes[1] - sizes[0]) * 1000 / count:.0f} KB for each call, after the first minute")
     print(f"{fleet.calls} calls, {fleet.lost} of {fleet.sent} messages lost")
 
 
