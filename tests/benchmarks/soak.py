@@ -89,9 +89,11 @@ def main():
             wait_until(lambda: server.log.count("takes calls") == 2, "both workers")
             run(soak(server, port, options.calls, options.minutes, rewrite))
             time.sleep(5)
-            for name in ("relay_uncleaned", "store_kept", "store_lost"):
-                print(f"{name}: {server.metric(f'hopline_{name}_total'):.0f}")
-            print(f"reloads: {server.log.count('relay file reloaded')}")
+            print(f"calls left uncleaned: {server.metric('hopline_relay_uncleaned_total'):.0f}")
+            for what in ("record", "audio"):
+                kept, lost = (server.metric(f"hopline_store_{fate}_total", what=what) for fate in ("kept", "lost"))
+                print(f"in the store, {what}: {kept:.0f} kept and {lost:.0f} lost")
+            print(f"reloads, over both workers: {server.log.count('relay file reloaded')}")
             print(*[line for line in server.log.splitlines() if " INFO " not in line][:10], sep="\n")
 
 
