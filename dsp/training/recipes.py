@@ -1,7 +1,7 @@
 """How the training of the two networks differs. Shares are of scenes, unless a comment says otherwise."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, get_type_hints
 
 from hopline_dsp.pipelines.denoise import Denoise, Isolate
@@ -20,6 +20,8 @@ class Recipe:
     scenes: int  # mixed for each step
     chunks: int  # in a scene. The state runs through all of them, and the gradients through one
     frames: int  # in a chunk
+
+    plain: Share  # these are mixed by `plain_scenes`, and the shares below are of the rest
 
     # Who is heard:
     keeps_others: bool
@@ -68,6 +70,12 @@ class Recipe:
         """As JSON, for the metadata of the weights."""
         return json.dumps(asdict(self) | {"pipeline": self.pipeline.name})
 
+    def plain_scenes(self) -> "Recipe":
+        """A lone talker in noise, on a good line. Without these, a network that learns about callers forgets noise."""
+        alone = replace(self, other_voice=0, interrupter=0, change_of_lone_caller=0, interlude=0, unbroken_speech=0.9)
+        near = replace(alone, near_in_a_room=0.12, far_in_a_room=0.03, own_device=0.05)
+        return replace(near, handset_tone=0.05, narrow_band=0.05, suppressor=0, gain_control=0, lost_packets=0)
+
     @property
     def dry_share(self) -> float:
         """How much of the input the pipeline mixes back in by default."""
@@ -77,10 +85,11 @@ class Recipe:
 DENOISE = Recipe(
     Denoise,
     steps=20000,
-    learning_rate=2e-3,
+    learning_rate=8e-4,
     scenes=8,
     chunks=4,
     frames=200,
+    plain=0,
     keeps_others=True,
     other_voice=0.05,
     direct_other=0.3,
@@ -93,7 +102,7 @@ DENOISE = Recipe(
     interlude=0.12,
     unbroken_speech=0.65,
     near_in_a_room=0.12,
-    far_in_a_room=0.06,
+    far_in_a_room=0.12,
     own_device=0.08,
     handset_tone=0.1,
     narrow_band=0.16,
@@ -106,37 +115,38 @@ DENOISE = Recipe(
     left_noise_weight=0.6,
     lost_speech_weight=0,
     envelope_weight=0.8,
-    speech_weight=0.03,
-    hint_weight=0,
+    speech_weight=0.05,
+    hint_weight=0.015,
     left_voice_weight=0,
 )
 ISOLATE = Recipe(
     Isolate,
     steps=20000,
-    learning_rate=2e-3,
+    learning_rate=8e-4,
     scenes=3,
     chunks=6,
     frames=320,
+    plain=0.25,
     keeps_others=False,
-    other_voice=0.62,
+    other_voice=0.68,
     direct_other=0.15,
-    interrupter=0.3,
+    interrupter=0.36,
     change_of_caller=0.1,
-    change_of_lone_caller=0.4,
-    outburst=0.45,
-    soft_outburst=0.35,
+    change_of_lone_caller=0.55,
+    outburst=0.5,
+    soft_outburst=0.45,
     bang=0.2,
-    interlude=0.2,
-    unbroken_speech=0.36,
+    interlude=0.26,
+    unbroken_speech=0.2,
     near_in_a_room=0.45,
-    far_in_a_room=0.17,
+    far_in_a_room=0.2,
     own_device=0.25,
     handset_tone=0.5,
-    narrow_band=0.55,
+    narrow_band=0.62,
     limited_band=0.05,
     coded=0.45,
-    suppressor=0.2,
-    gain_control=0.33,
+    suppressor=0.25,
+    gain_control=0.4,
     lost_packets=0.15,
     ideal_dry_share=0.005,
     left_noise_weight=0.45,

@@ -15,8 +15,10 @@ from training.recipes import Recipe
 from training.scenes.batches import Batches
 from training.sounds.banks import Sounds
 
-# Weights jitter while the rate is high, so those that are saved are a running mean over about this many steps.
-_MEAN_STEPS = 300
+# Weights jitter while the rate is high, so those that are saved are a running mean over about this share of the run.
+_MEAN_SHARE = 0.04
+# The rate that suits trained layers is too slow for side outputs that a run starts from nothing.
+_HEADS_PACE = 6
 
 
 class Learner:
@@ -26,7 +28,7 @@ class Learner:
         self.hints, self.hint_weight = Hints(), recipe.hint_weight
         self.trained = torch.nn.ModuleList([self.model, self.hints])
         self.optimisers = make_optimisers(self.trained, self.lr)
-        mean_steps = min(max(recipe.steps / 20, 1), _MEAN_STEPS)  # a short run's mean must forget its start
+        mean_steps = max(_MEAN_SHARE * recipe.steps, 1)
         self.mean = AveragedModel(self.model, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / mean_steps))
         self.memory = self.model.start(self.batches.rows)
 
@@ -38,8 +40,12 @@ class Learner:
         self.trained.zero_grad()
         (loss + self.hint_weight * self.hints(output, batch)).backward()
         torch.nn.utils.clip_grad_norm_(self.trained.parameters(), 1.0)
+        heads = [*self.model.verdicts.parameters(), *self.hints.parameters()]
+        before = [head.detach().clone() for head in heads]
         for optimiser in self.optimisers:
             optimiser.step()
+        for head, was in zip(heads, before, strict=True):
+            head.data.copy_(was + _HEADS_PACE * (head.data - was))
         self.mean.update_parameters(self.model)
         self.total_loss += loss.detach()
         self.memory = {name: part.detach() for name, part in memory.items()}

@@ -50,7 +50,9 @@ class Batches:
     """The rows are as many groups as a scene has chunks. Each step one group starts anew, so all ages are present."""
 
     def __init__(self, sounds: Sounds, recipe: Recipe) -> None:
-        self.maker = SceneMaker(sounds, recipe, recipe.scenes, recipe.chunks * recipe.frames)
+        size = (recipe.scenes, recipe.chunks * recipe.frames)
+        self.maker, self.plain_maker = (SceneMaker(sounds, each, *size) for each in (recipe, recipe.plain_scenes()))
+        self.plain_share = recipe.plain
         self.transform, self.chunks = Transform(), recipe.chunks
         self.rows = recipe.chunks * recipe.scenes
         self.scenes = [torch.stack(part) for part in zip(*(self._make() for _ in range(self.chunks)), strict=True)]
@@ -59,7 +61,7 @@ class Batches:
 
     def _make(self) -> list[Tensor]:
         """Each part of a `Batch`, as [scenes, chunks, frames, ...]."""
-        noisy, kept, rate, *tracks = self.maker.make()
+        noisy, kept, rate, *tracks = (self.plain_maker if torch.rand(()) < self.plain_share else self.maker).make()
         # A stream at a lower rate has no bins above its own.
         has_bin = torch.arange(HOP + 1) <= rate[:, :, None] // FRAME_RATE
         spectra = [self.transform.analyse(audio) * has_bin for audio in (noisy, kept)]

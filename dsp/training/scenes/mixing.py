@@ -70,9 +70,9 @@ class SceneMaker:
         rare = {"music": 0.04, "coughs": 0.005, "beeps": 0.01}
         self.noises = chooser({"noise": 0.8, "crowds": 0.08, "clicks": 0.04, "hum": 0.025} | rare)
         self.faint_noises = chooser({"noise": 0.7, "crowds": 0.06, "clicks": 0.08, "hum": 0.105} | rare)
-        self.interludes = chooser({"music": 0.33, "tunes": 0.25, "coughs": 0.3, "noise": 0.12})
-        self.bangs, self.key_tones, self.call_tones = (
-            chooser({name: 1}) for name in ("bangs", "key tones", "call tones")
+        self.interludes = chooser({"music": 0.5, "coughs": 0.35, "noise": 0.15})
+        self.bangs, self.tunes, self.key_tones, self.call_tones = (
+            chooser({name: 1}) for name in ("bangs", "tunes", "key tones", "call tones")
         )
 
     def make(self) -> Scenes:
@@ -87,8 +87,9 @@ class SceneMaker:
         if self.recipe.keeps_others:
             # A floor as faint as a studio's belongs to the recording; chasing it would only damage clean speech.
             kept = kept + noise * ((snr_db - 28) / 10).clamp(0, 1)
-        tones = self._tones(script)
-        noisy = caller + other + noise + self._disturbances(script, channel) + tones * from_db(dice.uniform(-12, 15))
+        tones, (disturbances, tune) = self._tones(script), self._disturbances(script, channel)
+        noisy = caller + other + noise + disturbances + tune + tones * from_db(dice.uniform(-12, 15))
+        kept = kept + tune
 
         pairs = zip(torch.stack([noisy, kept], dim=1), rate, strict=True)
         noisy, kept = torch.stack([line.carried(pair, self.recipe, bool(hz == 8000)) for pair, hz in pairs], dim=1)
@@ -146,11 +147,13 @@ class SceneMaker:
         return rfft((voice * self._per_sample(part.gate) + extra) * fade_out) * response
 
     def _disturbances(self, script: Script, channel: Tensor) -> Tensor:
-        """Sounds that are as loud as the caller or louder, and should go."""
-        dice = self.dice
+        """Sounds as loud as the caller or louder: those that should go, and a plain tune, which could be sung."""
+        dice, is_tune = self.dice, self.dice.chance(0.25)
         bangs = self._read(self.bangs, dice.uniform(-0.3, 0.3).exp2()) * dice.chance(self.recipe.bang)
-        interlude = self._read(self.interludes, dice.uniform(-0.3, 0.3).exp2()) * self._per_sample(script.interlude)
-        sounds = bangs * from_db(dice.uniform(0, 32)) + interlude * from_db(dice.uniform(-12, 8))
+        recording = torch.where(is_tune, self.tunes(dice.rows), self.interludes(dice.rows))
+        interlude = self.bank.read(recording, dice.uniform(-0.3, 0.3).exp2(), self.samples)
+        interlude = interlude * self._per_sample(script.interlude) * from_db(dice.uniform(-12, 8))
+        sounds = torch.stack([bangs * from_db(dice.uniform(0, 32)) + interlude * ~is_tune, interlude * is_tune])
         return irfft(rfft(sounds) * channel * self._curve(ripple_db=dice.uniform(0, 4), tilt_db=dice.normal(0, 6)))
 
     def _tones(self, script: Script) -> Tensor:

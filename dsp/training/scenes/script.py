@@ -46,7 +46,7 @@ class Script:
         self.other_takes_over = self.has_other & dice.chance(0.09)
         interrupted = dice.chance(recipe.interrupter) & (directness > NEAR_DB) & ~self.other_is_first
         self.opens_with_a_prompt = interrupted & dice.chance(0.65)
-        has_interlude, has_call_tones = dice.chance(recipe.interlude), dice.chance(0.07)
+        has_interlude, has_call_tones = dice.chance(recipe.interlude), dice.chance(0.09)
         on_hold = (has_interlude | has_call_tones) & dice.chance(0.4)
         unbroken = dice.chance(torch.where(self.has_other, recipe.unbroken_speech / 3, recipe.unbroken_speech))
         self._plan_turns(unbroken & ~has_interlude & ~has_call_tones, on_hold)
