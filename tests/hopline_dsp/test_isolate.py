@@ -127,6 +127,10 @@ def test_level_forgets_a_louder_opening_voice(cast):
     assert min(trials.after_a_louder_opening(load("isolate,level").process, people) for people, _ in cast) > -6
 
 
+def test_level_does_not_take_a_distant_callers_softer_turn_for_bleed(cast):
+    assert min(trials.softer_on_a_speakerphone(load("isolate,level").process, *call) for call in cast) > 6
+
+
 @pytest.mark.parametrize("name", [short("denoise"), short("isolate")])
 def test_level_does_not_raise_another_microphones_bleed(cast, name):
     with_level, without = (load(each).process for each in (f"{name},level", name))

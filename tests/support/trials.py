@@ -77,6 +77,12 @@ def after_a_louder_opening(denoise: Denoise, people: People, over_db: float = 18
     return with_it - without
 
 
+def softer_on_a_speakerphone(denoise: Denoise, people: People, room: Floats, under_db: float = 12) -> float:
+    """A caller who is across `room` throughout, in a second turn that is softer than their first."""
+    first = np.pad(_across_the_room(people[0], room, 0, (0.5, 6)), (0, 6 * RATE))
+    return _passed_db(denoise, first + _across_the_room(people[0], room, under_db, (7, 12)), (7, 12))
+
+
 def bleed(denoise: Denoise, people: People, room: Floats, under_db: float = 18) -> float:
     """The second turn of a guest, as the host's microphone hears it."""
     host = _spoken(people[0], (0.5, 5), (12, 16), seconds=24) / 2

@@ -48,13 +48,14 @@ REASSURING_HOPS, FORGIVING_HOPS = 30.0, 3000.0
 FULL_DOUBT, WIPE = (0.8, 1.0), 0.2
 
 # With evidence: what counts as speech, and how many hops of the latest syllables say who speaks now.
-IS_SPEECH, RECENT_MEMORY = (0.2, 0.6), 10.0
+# They fade in a pause, so that the first syllable after it decides.
+IS_SPEECH, RECENT_MEMORY, RECENT_FADE = (0.2, 0.6), 10.0, 0.95
 # A fainter voice at the microphone is a new talker, and is soon followed.
-NEW_TALKER, NEW_TALKER_HOPS = (7.0, 11.0), 20.0
-# A fainter voice from across the room is left as it came, unless its peaks come close to the talker's level.
-DISTANT, STRAY, STRAY_PEAKS = (0.4, 0.7), (6.0, 10.0), (0.0, 5.0)
+NEW_TALKER, NEW_TALKER_HOPS = (7.0, 11.0), 12.0
+# A voice that is fainter and farther than the talker is left as it came, unless its peaks come close to their level.
+FARTHER, STRAY, STRAY_PEAKS = (0.15, 0.45), (6.0, 10.0), (0.0, 5.0)
 # A distant talker who is also faint may be a television, and gets little gain.
-DISTANT_GAIN, WORTH_RAISING = 3.0, (-48.0, -38.0)
+DISTANT, DISTANT_GAIN, WORTH_RAISING = (0.4, 0.7), 3.0, (-48.0, -38.0)
 
 # Only the talker is boosted. The boost outlasts their voice, and is then withdrawn.
 BOOSTED, HOLD_HOPS, FADE_HOPS = (-23.0, -15.0), 50.0, 30.0
@@ -153,22 +154,22 @@ def _evidence(state: State) -> tuple[Column, Column, Column]:
 
 
 def _follow_talker(state: State, level: Column, voice: Column, near: Column, far: Column) -> Column:
-    """Returns how surely the voice is a stray one: distant, and well under the talker."""
+    """Returns how surely the voice is a stray one: farther than the talker, and well under them."""
     state["envelope"] = np.maximum(state["envelope"] - ENVELOPE_FALL, level)
     syllable, louder = voice * _ramp(level - state["envelope"], NEAR_ENVELOPE), level - state["talker"]
 
-    state["recent_memory"] = np.minimum(state["recent_memory"] + syllable, RECENT_MEMORY)
+    state["recent_memory"] = np.minimum(RECENT_FADE * state["recent_memory"] + syllable, RECENT_MEMORY)
     share = syllable / (LEAST_MEMORY + state["recent_memory"])
     state["recent"] += share * (louder * state["trust"] - state["recent"])
     state["distance"] += share * (far - state["distance"])
-    is_distant = _ramp(state["distance"], DISTANT)
-    stray = is_distant * _ramp(-state["recent"], STRAY) * _ramp(state["talker"] - state["envelope"], STRAY_PEAKS)
+    is_farther = _ramp(state["distance"] - state["talker_distance"], FARTHER)
+    stray = is_farther * _ramp(-state["recent"], STRAY) * _ramp(state["talker"] - state["envelope"], STRAY_PEAKS)
     syllable *= 1 - stray
 
     far_louder, far_fainter = _ramp(louder, FAR_LOUDER), _ramp(-louder, FAR_FAINTER)
     doubts = far_louder / LOUDER_HOPS + far_fainter * _ramp(level, WORTH_FOLLOWING) / FAINTER_HOPS
     doubts -= (1 - far_louder - far_fainter) / REASSURING_HOPS
-    doubts += near * (1 - is_distant) * far_fainter * _ramp(-state["recent"], NEW_TALKER) / NEW_TALKER_HOPS
+    doubts += near * (1 - is_farther) * far_fainter * _ramp(-state["recent"], NEW_TALKER) / NEW_TALKER_HOPS
     state["doubt"] = _clip(state["doubt"] + syllable * doubts - 1 / FORGIVING_HOPS, 0, 1)
     state["memory"] *= 1 - WIPE * syllable * _ramp(state["doubt"], FULL_DOUBT)
 

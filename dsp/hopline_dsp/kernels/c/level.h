@@ -73,18 +73,18 @@ static double follow_talker(const Leveller *l, LevelState *s, double level, doub
     s->envelope = MAX(s->envelope - l->ENVELOPE_FALL, level);
     double syllable = voice * ramp(level - s->envelope, l->NEAR_ENVELOPE), louder = level - s->talker;
 
-    s->recent_memory = MIN(s->recent_memory + syllable, l->RECENT_MEMORY);
+    s->recent_memory = MIN(l->RECENT_FADE * s->recent_memory + syllable, l->RECENT_MEMORY);
     double share = syllable / (l->LEAST_MEMORY + s->recent_memory);
     s->recent += share * (louder * s->trust - s->recent);
     s->distance += share * (e.far - s->distance);
-    double is_distant = ramp(s->distance, l->DISTANT);
-    double stray = is_distant * ramp(-s->recent, l->STRAY) * ramp(s->talker - s->envelope, l->STRAY_PEAKS);
+    double is_farther = ramp(s->distance - s->talker_distance, l->FARTHER);
+    double stray = is_farther * ramp(-s->recent, l->STRAY) * ramp(s->talker - s->envelope, l->STRAY_PEAKS);
     syllable *= 1 - stray;
 
     double far_louder = ramp(louder, l->FAR_LOUDER), far_fainter = ramp(-louder, l->FAR_FAINTER);
     double doubts = far_louder / l->LOUDER_HOPS + far_fainter * ramp(level, l->WORTH_FOLLOWING) / l->FAINTER_HOPS;
     doubts -= (1 - far_louder - far_fainter) / l->REASSURING_HOPS;
-    doubts += e.near * (1 - is_distant) * far_fainter * ramp(-s->recent, l->NEW_TALKER) / l->NEW_TALKER_HOPS;
+    doubts += e.near * (1 - is_farther) * far_fainter * ramp(-s->recent, l->NEW_TALKER) / l->NEW_TALKER_HOPS;
     s->doubt = clip(s->doubt + syllable * doubts - 1 / l->FORGIVING_HOPS, 0, 1);
     s->memory *= 1 - l->WIPE * syllable * ramp(s->doubt, l->FULL_DOUBT);
 
