@@ -32,7 +32,7 @@ def kilobytes_per_relayed_call(few=5, many=55, seconds=20):
                 trial = threads.submit(load.run_trial, many, seconds)
                 while wait([trial], timeout=0.5).not_done:
                     most = max(most, process.memory_info().rss)
-    assert not (trial.result().refused or trial.result().uncleaned), trial.result()
+    assert trial.result().refused + trial.result().uncleaned == 0, trial.result()
     return (most - before) / 1000 / (many - few)
 
 

@@ -7,7 +7,6 @@ from scipy import signal
 
 from hopline_dsp import load
 from hopline_dsp.audio_files import read_audio
-from tests.support.shortfalls import KNOWN, short
 from tests.support.sounds import KEYS, VOWELS, dialled, tone, tune, vowel
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech, snr
 from tests.support.trials import share_db
@@ -134,30 +133,25 @@ def share_of_speech(pipeline, sound, rate=8000):
     [((1000,), 0.4), ((1400,), 0.5), ((440, 480), 2), ((400, 450), 0.4), ((425,), 1), ((480, 620), 0.5)],
     ids=["beep", "higher beep", "American ringing", "British ringing", "European ringing", "busy"],
 )
-def test_a_telephones_signals_pass_and_are_not_speech(request, pipeline, hz, seconds):
-    if pipeline.name == "denoise" or hz in {(1400,), (425,)}:
-        request.applymarker(KNOWN)
+def test_a_telephones_signals_pass_and_are_not_speech(pipeline, hz, seconds):
     signals = np.tile(np.pad(tone(*hz, seconds=seconds), (4000, 0)), 3)
     line = np.concatenate([noisy_speech(8000)[:24000], signals + noise(len(signals), level=0.001)])
     assert share_db(signals, pipeline.process(line, 8000)[24000:]) > -3
     assert share_of_speech(pipeline, signals) == 0
 
 
-@pytest.mark.parametrize("name", [short("denoise"), short("isolate")])
-def test_hold_music_is_not_speech(name):
-    assert share_of_speech(load(name), tune()) < 0.1
+def test_hold_music_is_not_speech(pipeline):
+    assert share_of_speech(pipeline, tune()) < 0.1
 
 
-def test_coughs_are_not_speech(test_data):
+def test_coughs_are_not_speech(pipeline, test_data):
     """These are among the training's sounds, so this shows no more than that it took."""
     coughs, rate = read_audio(test_data / "corpus/noise/esc-coughing.opus")
-    assert share_of_speech(load("isolate"), signal.resample_poly(coughs[0, : 20 * rate], 8000, rate) / 4) < 0.1
+    assert share_of_speech(pipeline, signal.resample_poly(coughs[0, : 20 * rate], 8000, rate) / 4) < 0.1
 
 
 @pytest.mark.parametrize("pitch", [500, 800, 1100])
-def test_a_scream_is_kept(request, pipeline, pitch):
-    if (pipeline.name, pitch) == ("denoise", 1100):
-        request.applymarker(KNOWN)
+def test_a_scream_is_kept(pipeline, pitch):
     scream = np.tanh(40 * vowel(pitch, seconds=1.2, vibrato=0.05)) * (0.3 + noise(19200, level=0.03))
     audio = np.concatenate([clean_speech()[:48000] / 4, np.zeros(8000), scream])
     assert share_db(scream, pipeline.process(audio + noise(len(audio), level=0.001), 16000)[-len(scream) :]) > -4

@@ -13,7 +13,6 @@ from hopline_dsp.speech.denoise.network import Network
 from hopline_dsp.speech.denoise.weights import read_weights
 from tests.support.manual import ROOT
 from tests.support.networks import random_network
-from tests.support.shortfalls import short
 from tests.support.speech import noise, noisy_speech
 
 SHAPES = {"local": (12, 21), "encode": (128, 304), "gain": (88, 128), "context": (192, 128), "refine_local": (16, 12)}
@@ -62,7 +61,7 @@ def test_a_file_without_a_version_is_read_and_a_newer_one_is_refused(tmp_path):
         read_weights(path)
 
 
-@pytest.mark.parametrize("name", ["isolate", "echo", short("weights")])
+@pytest.mark.parametrize("name", ["isolate", "echo", "weights"])
 def test_the_bundled_weights_state_their_version(name):
     (path,) = ROOT.glob(f"dsp/hopline_dsp/**/{name}.safetensors")
     assert (safe_open(path, "numpy").metadata() or {}).get("format_version") == "3"

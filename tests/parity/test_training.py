@@ -21,7 +21,6 @@ from hopline_dsp.speech.denoise.weights import FILES, read_bundled, read_weights
 from hopline_dsp.speech.echo import clues
 from hopline_dsp.speech.echo.canceller import EchoNetwork, bundled_network
 from tests.support.manual import ROOT
-from tests.support.shortfalls import short
 from tests.support.sounds import room
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech
 from training.corpus import Corpus, load_corpus
@@ -81,7 +80,7 @@ def test_shares_past_one_are_refused(change, said):
         replace(ISOLATE, **change)
 
 
-@pytest.mark.parametrize("recipe", [short(DENOISE), ISOLATE], ids=["denoise", "isolate"])
+@pytest.mark.parametrize("recipe", [DENOISE, ISOLATE], ids=["denoise", "isolate"])
 def test_the_bundled_weights_are_of_the_committed_recipe(recipe):
     path = ROOT / "dsp/hopline_dsp/speech/denoise" / FILES[recipe.pipeline.name]
     assert (safe_open(path, "numpy").metadata() or {}).get("recipe") == recipe.describe()
