@@ -104,6 +104,10 @@ def test_a_voice_that_goes_on_alone_is_back_in_time(cast, params, back_s):
     assert min(trials.left_alone(run, *call, (back_s, back_s + 2)) for call in cast) > -4
 
 
+def test_a_voice_that_is_half_taken_for_the_caller_does_not_put_off_its_own_release(test_data):
+    assert min(trials.left_alone(isolate, *call, (8, 10)) for call in trials.cast(test_data, 18)) > real_calls.LOST_DB
+
+
 def test_with_no_release_it_stays_down(cast):
     assert np.median([trials.long_pause(partial(isolate, release_s=0), *call, 30) for call in cast]) < -20
 
@@ -131,24 +135,23 @@ def test_level_does_not_take_a_distant_callers_softer_turn_for_bleed(cast):
     assert min(trials.softer_on_a_speakerphone(load("isolate,level").process, *call) for call in cast) > 6
 
 
-@pytest.mark.parametrize("name", [short("denoise"), short("isolate")])
+@pytest.mark.parametrize("name", [short("denoise"), "isolate"])
 def test_level_does_not_raise_another_microphones_bleed(cast, name):
     with_level, without = (load(each).process for each in (f"{name},level", name))
     assert max(trials.bleed(with_level, *call) - trials.bleed(without, *call) for call in cast) < 3
 
 
-@pytest.mark.parametrize("least_db", [real_calls.LOST_DB, short(-6)])
-def test_real_callers(test_data, least_db):
+def test_real_callers(test_data):
     found = real_calls.score_callers(isolate, test_data / "eval/real")
-    assert min(found["alone"] + found["talked over"]) > least_db
+    assert min(found["alone"] + found["talked over"]) > -6
 
 
-@pytest.mark.parametrize(("over_db", "most"), [(0, 0.01), (10, 0.02), short(10, 0.01)])
-def test_a_caller_who_was_talked_over_is_kept(test_data, cast, over_db, most):
+@pytest.mark.parametrize("over_db", [0, 10])
+def test_a_caller_who_was_talked_over_is_kept(test_data, cast, over_db):
     callers = real_calls.read_callers(test_data / "eval/real", *real_calls.LONE_CALLERS)
     prompts = [signal.resample_poly(person, 1, 2) for people, _ in cast for person in people]
     changes = real_calls.after_a_prompt(isolate, list(real_calls.talked_over(callers, prompts, over_db)))
-    assert np.mean(np.less(changes, real_calls.LOST_DB)) <= most
+    assert np.mean(np.less(changes, real_calls.LOST_DB)) <= 0.01
 
 
 def test_a_caller_who_barges_in_is_kept(test_data):
@@ -156,10 +159,15 @@ def test_a_caller_who_barges_in_is_kept(test_data):
     assert np.sum(np.less(changes, real_calls.LOST_DB)) <= 2
 
 
-@pytest.mark.parametrize(("line", "least_db"), [("plain", 26), ("amr", 18), ("fast-gain", 8), ("handset", 8)])
-def test_the_other_voice_falls_on_a_telephone_line(calls, line, least_db):
-    scores = score_talkers(isolate, {kind: [over_line(call, line) for call in each] for kind, each in calls.items()})
-    assert scores.pauses > least_db, scores
+def test_the_other_voice_falls_on_a_telephone_line(calls):
+    plain, amr, *others = (
+        score_talkers(isolate, {kind: [over_line(call, line) for call in each] for kind, each in calls.items()}).pauses
+        for line in ("plain", "amr", "fast-gain", "handset")
+    )
+    assert plain > 26
+    assert amr > 18
+    assert min(others) > 12
+    assert np.mean([amr, *others]) > 18
 
 
 def test_voice_tells_of_speech_that_is_removed(calls):

@@ -83,7 +83,8 @@ typedef struct {
 #define DENOISE_CONSTANTS(X)                                                                                      \
     X(features, MEMORY) X(features, LONG_MEMORY) X(features, SILENCE) X(features, DYNAMIC_RANGE)                  \
     X(features, LOG_SCALE) X(steady, SMOOTHING) X(steady, RISE) X(steady, DEEPEST) X(steady, MARGIN)              \
-    X(steady, TINY) X(release, WORD) X(release, LEAST_REMOVED) X(release, SENTENCE_GAP) X(release, HEAD_START)
+    X(steady, TINY) X(release, WORD) X(release, SURE) X(release, LEAST_REMOVED) X(release, SENTENCE_GAP)          \
+    X(release, HEAD_START)
 
 typedef struct {
     Framing framing;

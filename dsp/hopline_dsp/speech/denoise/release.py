@@ -10,6 +10,7 @@ from hopline_dsp.arrays import Floats
 from hopline_dsp.stages import State
 
 WORD = 25  # of unbroken speech, which shows that the caller is still there
+SURE = 0.8  # the chance of speech in such a word; a voice that is in doubt is also turned down
 LEAST_REMOVED = 10  # before the clock starts; the end of the caller's own word can pass for less
 _MARGIN = 30  # for those, and for the network to find its feet
 
@@ -37,11 +38,12 @@ def is_due(speech: Floats, voice: Floats, agent: Floats, state: State) -> NDArra
     spoken, removed, alone, hush, has_agent = (
         state[name] for name in ("spoken", "removed", "alone", "hush", "has_agent")
     )
-    for is_caller, is_anyone, is_agent in zip(speech.T > 0.5, voice.T > 0.5, agent.T > 0.5, strict=True):
+    removing = (voice > 0.5) & (speech <= 0.5)
+    for is_caller, is_removed, is_agent in zip(speech.T > SURE, removing.T, agent.T > 0.5, strict=True):
         hush, has_agent = np.maximum(hush - 1, np.float32(SENTENCE_GAP) * is_agent), np.maximum(has_agent, is_agent)
         spoken = np.minimum(spoken + 1, WORD) * is_caller
         has_gone = spoken < WORD
-        removed = np.minimum(removed + (is_anyone & ~is_caller), LEAST_REMOVED) * has_gone
+        removed = np.minimum(removed + is_removed, LEAST_REMOVED) * has_gone
         counts = (removed == LEAST_REMOVED) & (hush == 0)
         alone = (alone + counts * (1 + has_agent)) * has_gone
     due: NDArray[np.bool_] = counts & (alone >= state["limit"] - HEAD_START * has_agent)

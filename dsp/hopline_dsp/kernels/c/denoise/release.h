@@ -16,7 +16,7 @@ static int frames_before_release(const void *stage, const Chunk *c, int most) {
 
 static void count_towards_release(const Denoiser *d, float *state, const float *chances, bool is_agent) {
     const Offsets *at = &d->at;
-    bool is_caller = chances[SPEECH] > 0.5f, is_removed = chances[VOICE] > 0.5f && !is_caller;
+    bool is_caller = chances[SPEECH] > d->SURE, is_removed = chances[VOICE] > 0.5f && chances[SPEECH] <= 0.5f;
     state[at->hush] = is_agent ? d->SENTENCE_GAP : MAX(state[at->hush] - 1, 0);
     float has_agent = state[at->has_agent] = MAX(state[at->has_agent], is_agent);
     state[at->spoken] = is_caller ? MIN(state[at->spoken] + 1, d->WORD) : 0;
