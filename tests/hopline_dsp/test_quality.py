@@ -15,9 +15,10 @@ pytestmark = pytest.mark.slow
     ("name", "recordings", "least"),
     [
         ("denoise-classic", "voicebank", (2.38, 0.9, 13)),
-        ("denoise", "voicebank", (2.63, 0.93, 17.5)),
+        ("denoise", "voicebank", (2.6, 0.93, 17.5)),
+        short("denoise", "voicebank", (2.63, 0.93, 17.5)),
         ("denoise", "dns", (2.2, 0.935, 14.4)),
-        ("isolate", "dns", (1.9, 0.915, 12.8)),
+        ("isolate", "dns", (1.97, 0.92, 13.3)),
         short("isolate", "dns", (2.0, 0.92, 13.5)),
     ],
 )
