@@ -23,12 +23,10 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise ParameterError("the output must be a regular file, not a device or a pipe")
     target = Path(os.path.realpath(path))  # A symbolic link stays, and what it points to is replaced.
     partial = target.with_name(f".hopline-{secrets.token_hex(8)}.partial")
-    try:
+    file = None
+    try:  # A signal may come as soon as the file exists.
         # Not tempfile, whose files are private to their owner whatever the umask.
         file = partial.open("x+b")
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
         if target.exists():
             _copy_access(target, partial)
         yield file
@@ -39,8 +37,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         file.close()
         partial.replace(target)
     except BaseException as error:
-        with suppress(OSError):  # Closing flushes, which on a full disk fails again.
-            file.close()
+        if file is not None:
+            with suppress(OSError):  # Closing flushes, which on a full disk fails again.
+                file.close()
+        elif isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, str(path)) from None
         partial.unlink(missing_ok=True)
         if isinstance(error, OSError) and error.errno in _NO_ROOM and error.filename is None:
             error.filename = str(path)

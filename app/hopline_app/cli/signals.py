@@ -1,13 +1,17 @@
 """Turns Ctrl-C, SIGTERM and SIGHUP into an exception, so that a command unwinds and removes its partial output."""
 
+import math
 import os
 import signal
 import threading
+import time
 from types import FrameType
 
 # C libraries call back into these, and would take an exception there for the end of the file.
 _CALLED_FROM_C = ("soundfile", "hopline_dsp.audio_files.file_view")
 _RETRY_S = 0.002
+# A worker hears from the terminal, its parent and its pool at once, and a repeat would cut its clean-up short.
+_CLEAN_UP_S = 1
 
 
 class Interrupted(SystemExit):
@@ -18,13 +22,18 @@ class Interrupted(SystemExit):
 
 
 def exit_on_signals() -> None:
+    raised_at = -math.inf
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        nonlocal raised_at
+        if time.monotonic() - raised_at < _CLEAN_UP_S:
+            return
+        if frame is None or frame.f_globals.get("__name__") not in _CALLED_FROM_C:
+            raised_at = time.monotonic()
+            raise Interrupted(number)
+        threading.Timer(_RETRY_S, os.kill, (os.getpid(), number)).start()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _on_signal)
+        signal.signal(number, on_signal)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
-        signal.signal(signal.SIGHUP, _on_signal)
-
-
-def _on_signal(number: int, frame: FrameType | None) -> None:
-    if frame is None or frame.f_globals.get("__name__") not in _CALLED_FROM_C:
-        raise Interrupted(number)
-    threading.Timer(_RETRY_S, os.kill, (os.getpid(), number)).start()
+        signal.signal(signal.SIGHUP, on_signal)

@@ -51,7 +51,6 @@ def in_workers(work: Callable[[T], R], items: Iterable[T], jobs: int) -> Generat
 
 
 def _work(work: Callable[[T], R], item: T) -> R:
-    try:
+    with suppress(Interrupted):  # Dropping it also closes any context that it cut off before its exit could run.
         return work(item)
-    except Interrupted:  # Its partial output is gone by now, and the pool would hand it the next file.
-        os._exit(1)
+    os._exit(1)  # or the pool would hand this worker the next file
