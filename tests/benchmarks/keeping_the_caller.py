@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,8 @@ isolate, chain = load("isolate").process, load("isolate,level").process
 
 def report(label, changes_db, worst=min):
     changes = list(changes_db)
-    print(
-        f"{label:62}mean {np.mean(changes):+5.1f} dB, median {np.median(changes):+5.1f}, worst {worst(changes):+5.1f}"
-    )
+    mean, median, next_worst = np.mean(changes), np.median(changes), sorted(changes, reverse=worst is max)[1]
+    print(f"{label:62}mean {mean:+5.1f} dB, median {median:+5.1f}, worst {worst(changes):+5.1f}, {next_worst:+5.1f}")
 
 
 def main():
@@ -50,13 +50,14 @@ def main():
         report(f"a voice 12 dB down, after {seconds} s alone with no release", pauses, max)
     report("the same by default, from 8 to 10 s", (trials.left_alone(isolate, *call, (8, 10)) for call in cast))
 
-    report("level: a distant voice at -52 dBFS", (trials.faint_and_alone(chain, *call, -52) for call in cast), max)
+    rises = (trials.faint_and_alone(chain, *call, -52, from_s=0) for call in cast)
+    report("level: a distant voice at -52 dBFS", rises, max)
     report("level: a near one at -50 dBFS", (trials.faint_and_alone(chain, each, None, -50) for each, _ in cast))
     report("level: after an opening 18 dB louder", (trials.after_a_louder_opening(chain, each) for each, _ in cast))
-    for name in ("denoise", "isolate"):
+    for name, turn in product(("denoise", "isolate"), (1, 2)):
         both, alone = load(f"{name},level").process, load(name).process
-        rises = (trials.bleed(both, *call) - trials.bleed(alone, *call) for call in cast)
-        report(f"level: another microphone's bleed, after {name}", rises, max)
+        rises = (trials.bleed(both, *call, turn=turn) - trials.bleed(alone, *call, turn=turn) for call in cast)
+        report(f"level: another microphone's bleed, turn {turn}, after {name}", rises, max)
 
     print("fall in the pauses / SI-SDR / STOI / alone-room / alone-quieter")
     for dbfs in (-45, -25, -5):

@@ -142,6 +142,10 @@ def test_level_does_not_raise_another_microphones_bleed(test_data, name, rooms):
     assert max(trials.bleed(with_level, *call) - trials.bleed(without, *call) for call in cast) < 3
 
 
+def test_level_follows_a_softer_caller_after_it_has_heard_bleed(cast):
+    assert min(trials.softer_after_bleed(load("isolate,level").process, *call) for call in cast) > 20
+
+
 def test_real_callers(test_data):
     found = real_calls.score_callers(isolate, test_data / "eval/real")
     assert min(found["alone"] + found["talked over"]) > -6

@@ -63,11 +63,11 @@ def left_alone(denoise: Denoise, people: People, room: Floats, span_s: tuple[flo
     return _passed_db(denoise, caller + other, (start, end))
 
 
-def faint_and_alone(denoise: Denoise, people: People, room: Floats | None, dbfs: float) -> float:
-    """The second half of 8 s of one voice, perhaps across `room`."""
+def faint_and_alone(denoise: Denoise, people: People, room: Floats | None, dbfs: float, from_s: float = 4) -> float:
+    """The end of 8 s of one voice, perhaps across `room`."""
     under_db = 20 * np.log10(LEVEL) - dbfs
     voice = _across_the_room(people[1], signal.unit_impulse(1) if room is None else room, under_db, (0.5, 8))
-    return _passed_db(denoise, voice, (4, 8))
+    return _passed_db(denoise, voice, (from_s, 8))
 
 
 def after_a_louder_opening(denoise: Denoise, people: People, over_db: float = 18) -> float:
@@ -83,13 +83,20 @@ def softer_on_a_speakerphone(denoise: Denoise, people: People, room: Floats, und
     return _passed_db(denoise, first + _across_the_room(people[0], room, under_db, (7, 12)), (7, 12))
 
 
-def bleed(denoise: Denoise, people: People, room: Floats, under_db: float = 18) -> float:
-    """The second turn of a guest, as the host's microphone hears it."""
+def bleed(denoise: Denoise, people: People, room: Floats, under_db: float = 18, turn: int = 2) -> float:
+    """The first or second turn of a guest, as the host's microphone hears it."""
     host = _spoken(people[0], (0.5, 5), (12, 16), seconds=24) / 2
     guest = sum(
         np.pad(_across_the_room(people[1], room, under_db + 6, (0, 6)), (at * RATE, (18 - at) * RATE)) for at in (5, 17)
     )
-    return _passed_db(denoise, host + guest, (17, 23))
+    return _passed_db(denoise, host + guest, (17, 23) if turn == 2 else (5.2, 11))
+
+
+def softer_after_bleed(denoise: Denoise, people: People, room: Floats, under_db: float = 15) -> float:
+    """The host, from 4 s after they go on as softly as the bleed that came before."""
+    host = _spoken(people[0], (0.5, 5), seconds=20) + _spoken(people[0], (12, 20)) * 10 ** (-under_db / 20)
+    guest = np.pad(_across_the_room(people[1], room, under_db, (0, 6)), (5 * RATE, 9 * RATE))
+    return _kept_db(denoise, host / 2, guest / 2, (16, 20))
 
 
 def handed_over(denoise: Denoise, people: People, under_db: float = 15) -> float:

@@ -51,11 +51,14 @@ FULL_DOUBT, WIPE = (0.8, 1.0), 0.2
 # They fade in a pause, so that the first syllable after it decides.
 IS_SPEECH, RECENT_MEMORY, RECENT_FADE = (0.2, 0.6), 10.0, 0.95
 # A fainter voice at the microphone is a new talker, and is soon followed.
-NEW_TALKER, NEW_TALKER_HOPS = (7.0, 11.0), 12.0
+NEW_TALKER, NEW_TALKER_HOPS = (7.0, 11.0), 8.0
 # A voice that is fainter and farther than the talker is left as it came, unless its peaks come close to their level.
 FARTHER, STRAY, STRAY_PEAKS = (0.15, 0.45), (6.0, 10.0), (0.0, 5.0)
+# Distance takes a few syllables to hear. Until then, a faint voice is taken to be what the last faint ones were.
+STRAY_HOPS, KNOWN_STRAY = 80.0, (0.2, 0.5)
 # A distant talker who is also faint may be a television, and gets little gain.
 DISTANT, DISTANT_GAIN, WORTH_RAISING = (0.4, 0.7), 3.0, (-48.0, -38.0)
+FARTHER_WHILE_NEW = 0.8  # a distant talker's first words seem nearer than the rest
 
 # Only the talker is boosted. The boost outlasts their voice, and is then withdrawn.
 BOOSTED, HOLD_HOPS, FADE_HOPS = (-23.0, -15.0), 50.0, 30.0
@@ -66,7 +69,7 @@ KNEE, CEILING, RELEASE_HOPS = 0.7, 0.98, 5.0
 
 AT_START = {
     **dict.fromkeys(("peak", "power", "memory", "trust", "doubt", "presence", "gain_db"), 0.0),
-    **dict.fromkeys(("recent", "recent_memory", "distance", "talker_distance"), 0.0),
+    **dict.fromkeys(("recent", "recent_memory", "distance", "talker_distance", "strays"), 0.0),
     **{"gain_from": 1.0, "gain_to": 1.0, "floor": -20.0, "talker": -20.0, "envelope": -120.0},
 }
 
@@ -163,7 +166,10 @@ def _follow_talker(state: State, level: Column, voice: Column, near: Column, far
     state["recent"] += share * (louder * state["trust"] - state["recent"])
     state["distance"] += share * (far - state["distance"])
     is_farther = _ramp(state["distance"] - state["talker_distance"], FARTHER)
-    stray = is_farther * _ramp(-state["recent"], STRAY) * _ramp(state["talker"] - state["envelope"], STRAY_PEAKS)
+    is_under = _ramp(-state["recent"], STRAY) * _ramp(state["talker"] - state["envelope"], STRAY_PEAKS)
+    state["strays"] += syllable * is_under * (is_farther - state["strays"]) / STRAY_HOPS
+    is_farther = np.maximum(is_farther, _ramp(state["strays"], KNOWN_STRAY))
+    stray = is_farther * is_under
     syllable *= 1 - stray
 
     far_louder, far_fainter = _ramp(louder, FAR_LOUDER), _ramp(-louder, FAR_FAINTER)
@@ -185,7 +191,8 @@ def _follow_talker(state: State, level: Column, voice: Column, near: Column, far
 
 def _set_gain(state: State, level: Column, sound: Column, stray: Column) -> None:
     wanted = np.minimum(state["target"] - state["talker"], state["max_gain"])
-    in_doubt = _ramp(state["talker_distance"], DISTANT) * (1 - _ramp(state["talker"], WORTH_RAISING))
+    distance = state["talker_distance"] * (1 + FARTHER_WHILE_NEW * (1 - state["memory"] / MOST_MEMORY))
+    in_doubt = _ramp(distance, DISTANT) * (1 - _ramp(state["talker"], WORTH_RAISING))
     wanted = state["trust"] * (wanted - in_doubt * np.maximum(wanted - DISTANT_GAIN, 0))
     state["gain_db"] += _clip(wanted - state["gain_db"], -GAIN_FALL, GAIN_RISE)
     talking = sound * _ramp(level - state["talker"], BOOSTED)

@@ -78,7 +78,10 @@ static double follow_talker(const Leveller *l, LevelState *s, double level, doub
     s->recent += share * (louder * s->trust - s->recent);
     s->distance += share * (e.far - s->distance);
     double is_farther = ramp(s->distance - s->talker_distance, l->FARTHER);
-    double stray = is_farther * ramp(-s->recent, l->STRAY) * ramp(s->talker - s->envelope, l->STRAY_PEAKS);
+    double is_under = ramp(-s->recent, l->STRAY) * ramp(s->talker - s->envelope, l->STRAY_PEAKS);
+    s->strays += syllable * is_under * (is_farther - s->strays) / l->STRAY_HOPS;
+    is_farther = MAX(is_farther, ramp(s->strays, l->KNOWN_STRAY));
+    double stray = is_farther * is_under;
     syllable *= 1 - stray;
 
     double far_louder = ramp(louder, l->FAR_LOUDER), far_fainter = ramp(-louder, l->FAR_FAINTER);
@@ -100,7 +103,8 @@ static double follow_talker(const Leveller *l, LevelState *s, double level, doub
 
 static void set_gain(const Leveller *l, LevelState *s, const LevelRow *row, double level, double sound, double stray) {
     double wanted = MIN(row->target - s->talker, row->max_gain);
-    double in_doubt = ramp(s->talker_distance, l->DISTANT) * (1 - ramp(s->talker, l->WORTH_RAISING));
+    double distance = s->talker_distance * (1 + l->FARTHER_WHILE_NEW * (1 - s->memory / l->MOST_MEMORY));
+    double in_doubt = ramp(distance, l->DISTANT) * (1 - ramp(s->talker, l->WORTH_RAISING));
     wanted = s->trust * (wanted - in_doubt * MAX(wanted - l->DISTANT_GAIN, 0));
     s->gain_db += clip(wanted - s->gain_db, -l->GAIN_FALL, l->GAIN_RISE);
     double talking = sound * ramp(level - s->talker, l->BOOSTED);
