@@ -93,17 +93,24 @@ async def seconds_played(server, way, talker, barge_in=None):
     return phone.played_s
 
 
+async def calls(server, way, talkers, barge_in=None):
+    """A tap needs a bot that keeps up with the caller, and starting several at once holds their process up."""
+    played, together = [], 1 if way in ("filter", "remote") else 4
+    for first in range(0, len(talkers), together):
+        few = talkers[first : first + together]
+        played += await asyncio.gather(*(seconds_played(server, way, talker, barge_in) for talker in few))
+    return played
+
+
 @pytest.mark.parametrize(("way", "finishing"), [("direct", range(5)), ("relay", (9, 10)), ("filter", (9, 10))])
 async def test_how_many_greetings_of_ten_finish(server, way, finishing):
-    played = []
-    for few in np.array_split(range(10), 3):
-        played += await asyncio.gather(*(seconds_played(server, way, talker) for talker in few.tolist()))
+    played = await calls(server, way, range(10))
     assert sum(seconds >= GREETING_S for seconds in played) in finishing, played
 
 
 @pytest.mark.parametrize("way", ["relay", "filter", "remote"])
 async def test_a_caller_who_barges_in_stops_the_bot_and_the_echo_before_that_does_not(server, talkers, way):
-    played = await asyncio.gather(*(seconds_played(server, way, talker, talkers[10]) for talker in (1, 5, 8)))
+    played = await calls(server, way, (1, 5, 8), talkers[10])
     assert all(BARGE_IN_S < seconds < BARGE_IN_S + 1.2 for seconds in played), played
 
 
