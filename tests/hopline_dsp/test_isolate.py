@@ -39,7 +39,7 @@ def test_only_isolate_removes_a_voice_across_the_room():
     assert trials.long_pause(load("denoise").process, people, echo, seconds=6) > -3
 
 
-@pytest.mark.parametrize(("si_sdr", "stoi"), [(12.5, 0.92), short(13, 0.93)])
+@pytest.mark.parametrize(("si_sdr", "stoi"), [(12.7, 0.925), short(13, 0.93)])
 def test_calls_with_another_talker(calls, si_sdr, stoi):
     scores = score_talkers(isolate, calls)
     assert np.greater_equal(scores, (27, si_sdr, stoi, -1, -1.5)).all(), scores
@@ -121,9 +121,9 @@ def test_the_release_waits_for_the_agent_and_then_takes_half_as_long(cast):
     assert min(trials.left_alone(with_an_agent, *call, (20, 22)) for call in cast) > -4
 
 
-def test_level_leaves_a_faint_distant_voice_and_raises_a_faint_near_one(cast):
-    chain = load("isolate,level").process
-    assert max(trials.faint_and_alone(chain, *call, -52) for call in cast) < 6
+def test_level_leaves_a_faint_distant_voice_and_raises_a_faint_near_one(test_data):
+    chain, cast = load("isolate,level").process, trials.cast(test_data, 18)
+    assert max(trials.faint_and_alone(chain, *call, -52, from_s) for call in cast for from_s in (0, 4)) < 6
     assert min(trials.faint_and_alone(chain, people, None, -50) for people, _ in cast) > 23
 
 
@@ -135,7 +135,7 @@ def test_level_does_not_take_a_distant_callers_softer_turn_for_bleed(cast):
     assert min(trials.softer_on_a_speakerphone(load("isolate,level").process, *call) for call in cast) > 6
 
 
-@pytest.mark.parametrize(("name", "rooms"), [short("denoise", 5), ("isolate", 5), short("isolate", 18)])
+@pytest.mark.parametrize(("name", "rooms"), [("denoise", 5), short("denoise", 18), ("isolate", 18)])
 def test_level_does_not_raise_another_microphones_bleed(test_data, name, rooms):
     cast = trials.cast(test_data, rooms)
     with_level, without = (load(each).process for each in (f"{name},level", name))

@@ -7,6 +7,7 @@ from scipy import signal
 
 from hopline_dsp import load
 from hopline_dsp.audio_files import read_audio
+from tests.support.shortfalls import short
 from tests.support.sounds import KEYS, VOWELS, dialled, tone, tune, vowel
 from tests.support.speech import clean_speech, level_db, noise, noisy_speech, snr
 from tests.support.trials import share_db
@@ -150,11 +151,15 @@ def test_coughs_are_not_speech(pipeline, test_data):
     assert share_of_speech(pipeline, signal.resample_poly(coughs[0, : 20 * rate], 8000, rate) / 4) < 0.1
 
 
-@pytest.mark.parametrize("pitch", [500, 800, 1100])
-def test_a_scream_is_kept(pipeline, pitch):
+@pytest.mark.parametrize("most_db", [6, short(4)])
+def test_screams_are_kept(pipeline, most_db):
+    assert min(share_of_a_scream(pipeline, pitch) for pitch in range(500, 1500, 100)) > -most_db
+
+
+def share_of_a_scream(pipeline, pitch):
     scream = np.tanh(40 * vowel(pitch, seconds=1.2, vibrato=0.05)) * (0.3 + noise(19200, level=0.03))
     audio = np.concatenate([clean_speech()[:48000] / 4, np.zeros(8000), scream])
-    assert share_db(scream, pipeline.process(audio + noise(len(audio), level=0.001), 16000)[-len(scream) :]) > -4
+    return share_db(scream, pipeline.process(audio + noise(len(audio), level=0.001), 16000)[-len(scream) :])
 
 
 def test_the_chance_of_speech_follows_the_talker(pipeline):

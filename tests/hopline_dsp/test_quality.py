@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
         ("denoise", "voicebank", (2.6, 0.93, 17.5)),
         short("denoise", "voicebank", (2.63, 0.93, 17.5)),
         ("denoise", "dns", (2.2, 0.935, 14.4)),
-        ("isolate", "dns", (1.97, 0.92, 13.3)),
+        ("isolate", "dns", (2.0, 0.92, 13.4)),
         short("isolate", "dns", (2.0, 0.92, 13.5)),
     ],
 )

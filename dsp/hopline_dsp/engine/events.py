@@ -18,7 +18,7 @@ class SpeechOptions(Params):
     """The keys that ask for speech events and tune them."""
 
     events: Literal["speech"] = "speech"
-    speech_threshold: float = Field(default=0.5, gt=0, lt=1, description="The chance of speech from which a hop counts")
+    speech_threshold: float = Field(default=0.55, gt=0, lt=1, description="The least chance of speech that counts")
     speech_silence_ms: float = Field(default=200, ge=0, le=10_000, description="The pause that ends speech")
 
 
