@@ -38,6 +38,13 @@ def test_the_level_of_the_input_does_not_matter(denoise, gain):
     assert_allclose(denoise(noisy_speech() * gain, 16000) / gain, denoise(noisy_speech(), 16000), atol=1e-3)
 
 
+@pytest.mark.parametrize("limit_db", [6, 20, 30])
+def test_noise_falls_as_far_as_the_attenuation_limit_and_no_further(denoise, limit_db):
+    rumble = signal.lfilter([1], [1, -0.9], noise(64000, level=0.01))
+    output = denoise(rumble, 16000, attenuation_limit_db=limit_db)
+    assert -0.1 < level_db(output[32000:]) - level_db(rumble[32000:]) + limit_db < 3
+
+
 def reverberant(x):
     response = noise(6400, level=0.03) * np.exp(-np.arange(6400) / 1000) + signal.unit_impulse(6400)
     return signal.fftconvolve(x, response)[: len(x)]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hopline_dsp.speech.denoise import recall
-from hopline_dsp.speech.denoise.features import BANDS, BANDS_TO_BINS, LOW_BINS, PLANES, TRENDS, Features
+from hopline_dsp.speech.denoise.features import BANDS, BANDS_TO_BINS, LOW_BINS, PLANES, SILENCE, TRENDS, Features
 from hopline_dsp.speech.denoise.weights import VERDICTS
 from training.network.features import Extractor, Memory, fading_sums
 
@@ -86,6 +86,7 @@ class Denoiser(nn.Module):
         neighbours = [heard.previous, functional.pad(low[..., :-1], (1, 0)), spectrum[..., 1 : LOW_BINS + 1]]
         for real, imaginary, neighbour in zip(taps[::2], taps[1::2], neighbours, strict=True):
             low = low + torch.complex(real, imaginary) * neighbour
+        low = _not_inverted(low, spectrum[..., :LOW_BINS])
         gain = torch.cat([torch.sigmoid(low_logit + correction), torch.sigmoid(high_logit) @ self.bands_to_bins], -1)
         cleaned = torch.cat([low, spectrum[..., LOW_BINS:]], dim=-1) * gain
         return Output(cleaned, *self.verdicts(trunk).unbind(dim=-1), noticed[..., 0], lower, trunk)
@@ -103,6 +104,12 @@ class Denoiser(nn.Module):
         sums = fading_sums(shares * values, torch.log1p(-shares), memory["caller"])
         memory["caller"] = sums[:, -1]
         return (values * sums[..., -1:] - functional.pad(sums[..., :-1], (0, 1))).flatten(2)
+
+
+def _not_inverted(filtered: Tensor, low: Tensor) -> Tensor:
+    """Or the network learns to cancel the input that the attenuation limit mixes back in."""
+    along = (filtered - low) * (low.conj() / (low.abs().square() + SILENCE))
+    return filtered - (along.real + 1).clamp(max=0) * low
 
 
 def _per_bin(planes: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hopline_dsp.arrays import Floats, Spectrum
 from hopline_dsp.speech.denoise import features, release, steady
-from hopline_dsp.speech.denoise.features import BINS, LOW_BINS
+from hopline_dsp.speech.denoise.features import BINS, LOW_BINS, SILENCE
 from hopline_dsp.speech.denoise.network import SIDE_OUTPUTS, Network
 from hopline_dsp.stages import NOTHING, Block, Stage, State, hand_out, join
 from hopline_dsp.stages.side_outputs import AGENT, ECHO, SIDE_INPUTS, SPEECH, VOICE, take_side_input
@@ -88,6 +88,8 @@ def _filtered(x: Spectrum, previous: Spectrum, tap_parts: Floats) -> Spectrum:
     added = on_previous * previous
     added += on_above * x[..., 1 : LOW_BINS + 1]
     added[..., 1:] += on_below[..., 1:] * x[..., : LOW_BINS - 1]
-    y = x.copy()
-    y[..., :LOW_BINS] += added
+    y, low = x.copy(), x[..., :LOW_BINS]
+    # A bin that was turned upside down would cancel the input that the attenuation limit mixes back in.
+    along = (added * low.conj()).real / (np.square(np.abs(low)) + SILENCE)
+    y[..., :LOW_BINS] += added - np.minimum(along + 1, 0) * low
     return y

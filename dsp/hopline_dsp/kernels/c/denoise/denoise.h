@@ -42,11 +42,13 @@ static void filter(const Denoiser *d, Chunk *c, int frame, const Estimate *e) {
             re[k] *= gain, im[k] *= gain;
         }
         VECTORISE for (int k = 0; k < LOW_BINS; k++) {
-            float gain = wet * gains[k];
-            re[k] += gain * (taps[0][k] * before_re[k] - taps[1][k] * before_im[k] + taps[2][k] * near_re[k] -
-                             taps[3][k] * near_im[k] + taps[4][k] * near_re[k + 2] - taps[5][k] * near_im[k + 2]);
-            im[k] += gain * (taps[0][k] * before_im[k] + taps[1][k] * before_re[k] + taps[2][k] * near_im[k] +
-                             taps[3][k] * near_re[k] + taps[4][k] * near_im[k + 2] + taps[5][k] * near_re[k + 2]);
+            float gain = wet * gains[k], x = near_re[k + 1], y = near_im[k + 1];
+            float added_re = taps[0][k] * before_re[k] - taps[1][k] * before_im[k] + taps[2][k] * near_re[k] -
+                             taps[3][k] * near_im[k] + taps[4][k] * near_re[k + 2] - taps[5][k] * near_im[k + 2];
+            float added_im = taps[0][k] * before_im[k] + taps[1][k] * before_re[k] + taps[2][k] * near_im[k] +
+                             taps[3][k] * near_re[k] + taps[4][k] * near_im[k + 2] + taps[5][k] * near_re[k + 2];
+            float inverted = MIN((added_re * x + added_im * y) / (x * x + y * y + d->SILENCE) + 1, 0.0f);
+            re[k] += gain * (added_re - inverted * x), im[k] += gain * (added_im - inverted * y);
         }
     }
 }
