@@ -135,9 +135,9 @@ def test_level_does_not_take_a_distant_callers_softer_turn_for_bleed(cast):
     assert min(trials.softer_on_a_speakerphone(load("isolate,level").process, *call) for call in cast) > 6
 
 
-@pytest.mark.parametrize(("name", "rooms"), [("denoise", 5), short("denoise", 18), ("isolate", 18)])
-def test_level_does_not_raise_another_microphones_bleed(test_data, name, rooms):
-    cast = trials.cast(test_data, rooms)
+@pytest.mark.parametrize("name", ["denoise", "isolate"])
+def test_level_does_not_raise_another_microphones_bleed(test_data, name):
+    cast = trials.cast(test_data, 18)
     with_level, without = (load(each).process for each in (f"{name},level", name))
     assert max(trials.bleed(with_level, *call) - trials.bleed(without, *call) for call in cast) < 3
 

@@ -56,6 +56,8 @@ NEW_TALKER, NEW_TALKER_HOPS = (7.0, 11.0), 8.0
 FARTHER, STRAY, STRAY_PEAKS = (0.15, 0.45), (6.0, 10.0), (0.0, 5.0)
 # Distance takes a few syllables to hear. Until then, a faint voice is taken to be what the last faint ones were.
 STRAY_HOPS, KNOWN_STRAY = 80.0, (0.2, 0.5)
+# In those syllables it may have become the talker, so it is also compared with the loudest near talker so far.
+UNKNOWN_UNDER = 100.0
 # A distant talker who is also faint may be a television, and gets little gain.
 DISTANT, DISTANT_GAIN, WORTH_RAISING = (0.4, 0.6), 3.0, (-48.0, -38.0)
 FARTHER_WHILE_NEW = 0.8  # a distant talker's first words seem nearer than the rest
@@ -70,7 +72,7 @@ KNEE, CEILING, RELEASE_HOPS = 0.7, 0.98, 5.0
 AT_START = {
     **dict.fromkeys(("peak", "power", "memory", "trust", "doubt", "presence", "gain_db"), 0.0),
     **dict.fromkeys(("recent", "recent_memory", "distance", "talker_distance", "strays"), 0.0),
-    **{"gain_from": 1.0, "gain_to": 1.0, "floor": -20.0, "talker": -20.0, "envelope": -120.0},
+    **{"gain_from": 1.0, "gain_to": 1.0, "floor": -20.0, "talker": -20.0, "envelope": -120.0, "loudest": -120.0},
 }
 
 
@@ -167,7 +169,11 @@ def _follow_talker(state: State, level: Column, voice: Column, near: Column, far
     state["distance"] += share * (far - state["distance"])
     is_farther = _ramp(state["distance"] - state["talker_distance"], FARTHER)
     is_under = _ramp(-state["recent"], STRAY) * _ramp(state["talker"] - state["envelope"], STRAY_PEAKS)
-    state["strays"] += syllable * is_under * (is_farther - state["strays"]) / STRAY_HOPS
+    talker_is_near = state["trust"] * (1 - _ramp(state["talker_distance"], DISTANT))
+    state["loudest"] = np.maximum(state["loudest"], state["talker"] - UNKNOWN_UNDER * (1 - talker_is_near))
+    took_over = _ramp(state["distance"], DISTANT) * _ramp(state["loudest"] - state["talker"], STRAY)
+    lesson = is_under * (is_farther - state["strays"]) + took_over * (1 - state["strays"])
+    state["strays"] += syllable * lesson / STRAY_HOPS
     is_farther = np.maximum(is_farther, _ramp(state["strays"], KNOWN_STRAY))
     stray = is_farther * is_under
     syllable *= 1 - stray

@@ -164,14 +164,14 @@ typedef struct {
     X(LEAST_MEMORY) X(TRUSTED_MEMORY) X(SURE_MEMORY) X(MOST_MEMORY) X(LOUDER_HOPS) X(FAINTER_HOPS)                \
     X(REASSURING_HOPS) X(FORGIVING_HOPS) X(WIPE) X(HOLD_HOPS) X(FADE_HOPS) X(GAIN_FALL) X(GAIN_RISE) X(KNEE)      \
     X(CEILING) X(RELEASE_HOPS) X(RECENT_MEMORY) X(RECENT_FADE) X(NEW_TALKER_HOPS) X(DISTANT_GAIN)               \
-    X(STRAY_HOPS) X(FARTHER_WHILE_NEW)
+    X(STRAY_HOPS) X(UNKNOWN_UNDER) X(FARTHER_WHILE_NEW)
 #define LEVEL_RAMPS(X)                                                                                            \
     X(NOT_SILENT) X(PERIODIC) X(LOW_SHARE) X(AUDIBLE) X(VOICE_ABOVE_FLOOR) X(CONSONANT_ABOVE_FLOOR)               \
     X(NEAR_ENVELOPE) X(LEARNED) X(FAR_LOUDER) X(FAR_FAINTER) X(WORTH_FOLLOWING) X(FULL_DOUBT) X(BOOSTED)           \
     X(IS_SPEECH) X(NEW_TALKER) X(DISTANT) X(FARTHER) X(STRAY) X(STRAY_PEAKS) X(WORTH_RAISING) X(KNOWN_STRAY)
 #define LEVEL_STATE(X)                                                                                            \
     X(peak) X(power) X(memory) X(trust) X(doubt) X(presence) X(gain_db) X(gain_from) X(gain_to) X(floor)          \
-    X(talker) X(envelope) X(recent) X(recent_memory) X(distance) X(talker_distance) X(strays)
+    X(talker) X(envelope) X(recent) X(recent_memory) X(distance) X(talker_distance) X(strays) X(loudest)
 
 enum { MOST_CELLS = 1024 };
 

@@ -79,7 +79,11 @@ static double follow_talker(const Leveller *l, LevelState *s, double level, doub
     s->distance += share * (e.far - s->distance);
     double is_farther = ramp(s->distance - s->talker_distance, l->FARTHER);
     double is_under = ramp(-s->recent, l->STRAY) * ramp(s->talker - s->envelope, l->STRAY_PEAKS);
-    s->strays += syllable * is_under * (is_farther - s->strays) / l->STRAY_HOPS;
+    double talker_is_near = s->trust * (1 - ramp(s->talker_distance, l->DISTANT));
+    s->loudest = MAX(s->loudest, s->talker - l->UNKNOWN_UNDER * (1 - talker_is_near));
+    double took_over = ramp(s->distance, l->DISTANT) * ramp(s->loudest - s->talker, l->STRAY);
+    double lesson = is_under * (is_farther - s->strays) + took_over * (1 - s->strays);
+    s->strays += syllable * lesson / l->STRAY_HOPS;
     is_farther = MAX(is_farther, ramp(s->strays, l->KNOWN_STRAY));
     double stray = is_farther * is_under;
     syllable *= 1 - stray;
