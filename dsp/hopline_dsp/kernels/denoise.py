@@ -55,4 +55,5 @@ def _describe_network(network: Network, lanes: int) -> dict[str, Any]:
         **{name: np.ascontiguousarray(getattr(network, name)) for name in ("local", "summary", "refine", "head")},
         **{"width": network.lower.width, "noticed": len(network.notice_bias), "rates": len(recall.RATES)},
         **{"recall_rates": recall.RATES, "bins_to_power": features.BINS_TO_POWER},
+        "may_invert": int(network.may_invert),
     }

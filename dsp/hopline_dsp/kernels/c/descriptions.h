@@ -26,6 +26,7 @@ static void read_network(Reader *r, Network *n) {
     n->width = read_size(r, "width", 1, LARGEST_SIZE);
     n->noticed = read_size(r, "noticed", 1, LARGEST_SIZE);
     n->rates = read_size(r, "rates", 1, LARGEST_SIZE);
+    n->may_invert = read_size(r, "may_invert", 0, 1);
     n->recall_rates = read_vector(r, "recall_rates", n->rates);
 
     n->local = read_bin_layer(r, "local", ANY, 3 * PLANES + 1);

@@ -41,7 +41,7 @@ typedef struct {
     Matrix encode, notice, remind, decode;
     const float *encode_bias, *notice_bias, *decode_bias, *recall_rates;
     Lstm lower, upper;
-    int width, contexts, noticed, rates;
+    int width, contexts, noticed, rates, may_invert;
 } Network;
 
 typedef struct {

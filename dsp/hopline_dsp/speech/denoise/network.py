@@ -37,6 +37,8 @@ class Network:
     def __init__(self, stored: Mapping[str, NDArray[Any]]) -> None:
         tensors = weights.complete(stored)
         self.estimates_speech, self.side_outputs = weights.estimates_speech(stored), _side_outputs(stored)
+        # Weights of formats 1 and 2 were free to turn a bin upside down, and keep their result.
+        self.may_invert = self.side_outputs != SIDE_OUTPUTS
 
         def transposed(name: str) -> Floats:
             return np.ascontiguousarray(tensors[name].T)

@@ -62,7 +62,7 @@ class NeuralSuppressor(Stage):
         gain = gain.reshape(rows, frames, bins)
         if self.top_bins:
             gain[..., BINS:] *= steady.gains(np.square(np.abs(x[..., BINS:])).mean(axis=1), state["top"])
-        y = _filtered(x, heard.previous, estimate.taps)
+        y = _filtered(x, heard.previous, estimate.taps, self.network.may_invert)
         y *= gain[:, None]
 
         # A frame with a key's tone passes untouched: wholly from even odds, and not at all under about 1 in 8.
@@ -80,7 +80,7 @@ def _forget(state: State, rows: Block) -> None:
         memory[rows] = 0
 
 
-def _filtered(x: Spectrum, previous: Spectrum, tap_parts: Floats) -> Spectrum:
+def _filtered(x: Spectrum, previous: Spectrum, tap_parts: Floats, may_invert: bool) -> Spectrum:
     """A copy of `x` with each low bin's three neighbours mixed in."""
     taps = np.empty((3, *tap_parts.shape[1:]), np.complex64)
     taps.real, taps.imag = tap_parts[::2], tap_parts[1::2]
@@ -89,7 +89,9 @@ def _filtered(x: Spectrum, previous: Spectrum, tap_parts: Floats) -> Spectrum:
     added += on_above * x[..., 1 : LOW_BINS + 1]
     added[..., 1:] += on_below[..., 1:] * x[..., : LOW_BINS - 1]
     y, low = x.copy(), x[..., :LOW_BINS]
-    # A bin that was turned upside down would cancel the input that the attenuation limit mixes back in.
-    along = (added * low.conj()).real / (np.square(np.abs(low)) + SILENCE)
-    y[..., :LOW_BINS] += added - np.minimum(along + 1, 0) * low
+    if not may_invert:
+        # A bin that was turned upside down would cancel the input that the attenuation limit mixes back in.
+        along, power = ((each * low.conj()).real.mean(axis=1, keepdims=True) for each in (added, low))
+        added -= np.minimum(along / (power + SILENCE) + 1, 0) * low
+    y[..., :LOW_BINS] += added
     return y

@@ -19,6 +19,23 @@ static void top_gains(const Denoiser *d, Chunk *c, int frame, float gain, float 
     }
 }
 
+// What the taps add to one channel's low bins.
+INLINE void from_neighbours(const Denoiser *d, Chunk *c, int frame, int channel, const float taps[][LOW_BINS],
+                            float added[2][LOW_BINS]) {
+    const float *re = spectrum_of(&d->framing, c, frame, channel), *im = re + c->pitch;
+    const float *before_re = previous_of(d, c, frame, channel), *before_im = before_re + LOW_BINS;
+    float near_re[LOW_BINS + 2], near_im[LOW_BINS + 2];  // bin k is at k + 1
+    near_re[0] = near_im[0] = 0;
+    copy(near_re + 1, re, LOW_BINS + 1);
+    copy(near_im + 1, im, LOW_BINS + 1);
+    VECTORISE for (int k = 0; k < LOW_BINS; k++) {
+        added[0][k] = taps[0][k] * before_re[k] - taps[1][k] * before_im[k] + taps[2][k] * near_re[k] -
+                      taps[3][k] * near_im[k] + taps[4][k] * near_re[k + 2] - taps[5][k] * near_im[k + 2];
+        added[1][k] = taps[0][k] * before_im[k] + taps[1][k] * before_re[k] + taps[2][k] * near_im[k] +
+                      taps[3][k] * near_re[k] + taps[4][k] * near_im[k + 2] + taps[5][k] * near_re[k + 2];
+    }
+}
+
 static void filter(const Denoiser *d, Chunk *c, int frame, const Estimate *e) {
     float *gains = c->gains;
     copy(gains, e->low[0], LOW_BINS);
@@ -30,25 +47,27 @@ static void filter(const Denoiser *d, Chunk *c, int frame, const Estimate *e) {
     float untouched = MIN(MAX(e->key_tone / 2 + 1, 0.0f), state[d->at.keep_key_tones]), limit = state[d->at.dry];
     float wet = (1 - untouched) * (1 - limit), dry = untouched * (1 - limit) + limit;
 
+    float added[2][LOW_BINS], along[LOW_BINS] = {0}, power[LOW_BINS] = {0};
+    for (int channel = 0; channel < d->channels; channel++) {
+        const float *re = spectrum_of(&d->framing, c, frame, channel), *im = re + c->pitch;
+        from_neighbours(d, c, frame, channel, taps, added);
+        VECTORISE for (int k = 0; k < LOW_BINS; k++) {
+            along[k] += added[0][k] * re[k] + added[1][k] * im[k];
+            power[k] += re[k] * re[k] + im[k] * im[k];
+        }
+    }
+    float silence = d->SILENCE * d->channels, undone = !d->network.may_invert;
     for (int channel = 0; channel < d->channels; channel++) {
         float *re = spectrum_of(&d->framing, c, frame, channel), *im = re + c->pitch;
-        const float *before_re = previous_of(d, c, frame, channel), *before_im = before_re + LOW_BINS;
-        float near_re[LOW_BINS + 2], near_im[LOW_BINS + 2];  // bin k is at k + 1
-        near_re[0] = near_im[0] = 0;
-        copy(near_re + 1, re, LOW_BINS + 1);
-        copy(near_im + 1, im, LOW_BINS + 1);
-        VECTORISE for (int k = 0; k <= d->framing.transform.hop; k++) {
+        if (d->channels > 1) from_neighbours(d, c, frame, channel, taps, added);
+        VECTORISE for (int k = 0; k < LOW_BINS; k++) {
+            float inverted = undone * MIN(along[k] / (power[k] + silence) + 1, 0.0f);
+            float gain = wet * gains[k], own = gain * (1 - inverted) + dry;
+            re[k] = own * re[k] + gain * added[0][k], im[k] = own * im[k] + gain * added[1][k];
+        }
+        VECTORISE for (int k = LOW_BINS; k <= d->framing.transform.hop; k++) {
             float gain = wet * gains[k] + dry;
             re[k] *= gain, im[k] *= gain;
-        }
-        VECTORISE for (int k = 0; k < LOW_BINS; k++) {
-            float gain = wet * gains[k], x = near_re[k + 1], y = near_im[k + 1];
-            float added_re = taps[0][k] * before_re[k] - taps[1][k] * before_im[k] + taps[2][k] * near_re[k] -
-                             taps[3][k] * near_im[k] + taps[4][k] * near_re[k + 2] - taps[5][k] * near_im[k + 2];
-            float added_im = taps[0][k] * before_im[k] + taps[1][k] * before_re[k] + taps[2][k] * near_im[k] +
-                             taps[3][k] * near_re[k] + taps[4][k] * near_im[k + 2] + taps[5][k] * near_re[k + 2];
-            float inverted = MIN((added_re * x + added_im * y) / (x * x + y * y + d->SILENCE) + 1, 0.0f);
-            re[k] += gain * (added_re - inverted * x), im[k] += gain * (added_im - inverted * y);
         }
     }
 }
