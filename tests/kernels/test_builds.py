@@ -36,10 +36,11 @@ def test_with_vectors_as_wide_as_those_of_avx512(tmp_path):
     run_twin_tests(tmp_path, selection="portable and not long")
 
 
-def test_on_arm(tmp_path):
+def test_on_arm(tmp_path, tmp_path_factory):
     arm.install()
-    # The limited API's headers are the same for both architectures.
-    build_copy(tmp_path, CC="aarch64-linux-gnu-gcc", CFLAGS="-Wall -Werror")
+    # The limited API's headers are the same for both architectures, but Debian's Python files one under each.
+    (headers := tmp_path_factory.mktemp("headers") / "aarch64-linux-gnu").symlink_to("/usr/include/x86_64-linux-gnu")
+    build_copy(tmp_path, CC="aarch64-linux-gnu-gcc", CFLAGS=f"-Wall -Werror -I{headers.parent}")
     assert "fmla\tv" in run("aarch64-linux-gnu-objdump", "-d", *tmp_path.rglob("*.so")), "no NEON was used"
     run_twin_tests(tmp_path, arm.PYTHON, EMULATED, [arm.SITE])
 
