@@ -122,9 +122,14 @@ def test_the_release_waits_for_the_agent_and_then_takes_half_as_long(cast):
 
 
 @pytest.mark.parametrize("name", [short("denoise"), "isolate"])
-def test_level_leaves_a_faint_distant_voice_and_raises_a_faint_near_one(test_data, name):
+def test_level_leaves_a_faint_distant_voice(test_data, name):
     chain, cast = load(f"{name},level").process, trials.cast(test_data, 18)
     assert max(trials.faint_and_alone(chain, *call, -52, from_s) for call in cast for from_s in (0, 4)) < 6
+
+
+@pytest.mark.parametrize("name", ["denoise", "isolate"])
+def test_level_raises_a_faint_near_voice(test_data, name):
+    chain, cast = load(f"{name},level").process, trials.cast(test_data, 18)
     assert min(trials.faint_and_alone(chain, people, None, -50) for people, _ in cast) > 23
 
 

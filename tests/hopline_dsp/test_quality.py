@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
     ("name", "recordings", "least"),
     [
         ("denoise-classic", "voicebank", (2.38, 0.9, 13)),
-        ("denoise", "voicebank", (2.645, 0.93, 17.5)),
+        ("denoise", "voicebank", (2.65, 0.93, 17.5)),
         ("denoise", "dns", (2.2, 0.935, 14.4)),
         short("denoise", "dns", (2.3, 0.935, 14.4)),
         ("isolate", "dns", (2.0, 0.92, 13.4)),
