@@ -57,7 +57,7 @@ FARTHER, STRAY, STRAY_PEAKS = (0.15, 0.45), (6.0, 10.0), (0.0, 5.0)
 # Distance takes a few syllables to hear. Until then, a faint voice is taken to be what the last faint ones were.
 STRAY_HOPS, KNOWN_STRAY = 80.0, (0.2, 0.5)
 # In those syllables it may have become the talker, so it is also compared with the loudest near talker so far.
-UNKNOWN_UNDER = 100.0
+UNKNOWN_UNDER = 100.0  # a talker who is not known to be near counts as this much softer, and so not at all
 # A distant talker who is also faint may be a television, and gets little gain.
 DISTANT, DISTANT_GAIN, WORTH_RAISING = (0.4, 0.6), 3.0, (-48.0, -38.0)
 FARTHER_WHILE_NEW = 0.8  # a distant talker's first words seem nearer than the rest

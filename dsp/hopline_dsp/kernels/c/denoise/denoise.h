@@ -47,6 +47,7 @@ static void filter(const Denoiser *d, Chunk *c, int frame, const Estimate *e) {
     float untouched = MIN(MAX(e->key_tone / 2 + 1, 0.0f), state[d->at.keep_key_tones]), limit = state[d->at.dry];
     float wet = (1 - untouched) * (1 - limit), dry = untouched * (1 - limit) + limit;
 
+    // Linked channels share one correction, so all are read before any is changed. `added` holds only the last one's.
     float added[2][LOW_BINS], along[LOW_BINS] = {0}, power[LOW_BINS] = {0};
     for (int channel = 0; channel < d->channels; channel++) {
         const float *re = spectrum_of(&d->framing, c, frame, channel), *im = re + c->pitch;
